@@ -1,0 +1,214 @@
+//! The command line. Its doc comments are the text of `--help`.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{domain::Status, expr::FromText};
+
+const EXAMPLES: &str = "\
+Examples:
+  batch-tui init demo                        write example jobs and their data
+  batch-tui demo/jobs/split.yaml             start a job and watch it in the console
+  batch-tui                                  browse the history
+  batch-tui run orders.yaml day=2026-12-25   run in the foreground, as from cron
+  batch-tui restart orders                   continue the job's latest execution
+
+Exit codes:
+  0 completed   1 failed   2 bad usage, job file or parameters   3 stopped
+  4 already complete   5 already running   6 refused otherwise   10-63 the job's own";
+
+/// Runs restartable batch jobs from YAML files, and shows them live.
+#[derive(Parser)]
+#[command(name = "batch-tui", version, after_help = EXAMPLES)]
+#[command(
+    override_usage = "batch-tui [OPTIONS] JOB.yaml [NAME=VALUE]...\n       batch-tui [OPTIONS] [FOLDER]\n       batch-tui [OPTIONS] <COMMAND>"
+)]
+pub(super) struct Arguments {
+    /// A job file to start and watch, or a folder of job files to browse [default: jobs]
+    #[arg(value_name = "JOB.yaml|FOLDER")]
+    pub target: Option<PathBuf>,
+    #[command(flatten)]
+    pub params: Params,
+    /// Turn the console's actions off
+    #[arg(long)]
+    pub read_only: bool,
+    /// The repository [default: batch-tui/repository.db in your data directory]
+    #[arg(long, global = true, env = "BATCH_TUI_DB", value_name = "PATH", hide_env_values = true)]
+    pub db: Option<std::ffi::OsString>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Args, Default)]
+pub(super) struct Params {
+    /// The job's parameters
+    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub params: Vec<(String, String)>,
+}
+
+#[derive(Args, Default)]
+pub(super) struct Launch {
+    #[command(flatten)]
+    pub params: Params,
+    /// Run every partition on this machine, whatever `remote` says
+    #[arg(long)]
+    pub local: bool,
+    /// For the console: leave the terminal, print the execution's id, and then nothing more
+    #[arg(long, hide = true)]
+    pub detached: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Execution {
+    /// An execution's id, or a job's name for its latest execution
+    pub execution: String,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run a job in the foreground
+    #[command(
+        after_help = "Examples:\n  batch-tui run jobs/split.yaml\n  batch-tui run billing.yaml month=2026-12 --json"
+    )]
+    Run {
+        #[arg(value_name = "JOB.yaml")]
+        file: PathBuf,
+        #[command(flatten)]
+        launch: Launch,
+    },
+    /// Continue a failed or stopped execution from its checkpoints
+    #[command(
+        after_help = "Examples:\n  batch-tui restart 42\n  batch-tui restart orders limit=500\n  batch-tui restart orders --from load"
+    )]
+    Restart {
+        #[command(flatten)]
+        execution: Execution,
+        #[command(flatten)]
+        launch: Launch,
+        /// Begin at this top-level element; the steps from there on start from scratch
+        #[arg(long, value_name = "ID")]
+        from: Option<String>,
+        /// Start from scratch even where a step has committed rows to a database
+        #[arg(long)]
+        force: bool,
+    },
+    /// Run a new instance with an execution's parameters
+    #[command(after_help = "Examples:\n  batch-tui rerun 42\n  batch-tui rerun orders day=2026-12-26")]
+    Rerun {
+        #[command(flatten)]
+        execution: Execution,
+        #[command(flatten)]
+        launch: Launch,
+        /// Repeat an instance's identifying values
+        #[arg(long)]
+        force: bool,
+    },
+    /// Ask a running execution to stop, and wait until it has
+    #[command(after_help = "Example:\n  batch-tui stop orders")]
+    Stop(Execution),
+    /// Give up a failed or stopped execution for good, and remove its half-written files
+    #[command(after_help = "Example:\n  batch-tui abandon 42")]
+    Abandon(Execution),
+    /// List executions, newest first
+    #[command(after_help = "Example:\n  batch-tui list orders --status failed --limit 5")]
+    List {
+        /// Only this job's
+        job: Option<String>,
+        /// Only those with this status
+        #[arg(long)]
+        status: Option<Status>,
+        /// How many
+        #[arg(long, default_value_t = 50, value_name = "N")]
+        limit: usize,
+    },
+    /// Show an execution with its steps, metrics and decisions
+    #[command(after_help = "Example:\n  batch-tui show orders --json")]
+    Show(Execution),
+    /// Print an execution's logs
+    #[command(after_help = "Example:\n  batch-tui logs orders load --follow")]
+    Logs {
+        #[command(flatten)]
+        execution: Execution,
+        /// Only this step's, with its partitions'
+        step: Option<String>,
+        /// Keep printing until the execution ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// List what an execution skipped, and why
+    #[command(after_help = "Example:\n  batch-tui skips 42 load")]
+    Skips {
+        #[command(flatten)]
+        execution: Execution,
+        /// Only this step's, with its partitions'
+        step: Option<String>,
+    },
+    /// Check job files without running them
+    #[command(after_help = "Example:\n  batch-tui validate jobs/*.yaml")]
+    Validate {
+        #[arg(required = true, value_name = "JOB.yaml")]
+        files: Vec<PathBuf>,
+    },
+    /// Show a chunk step's first items; nothing is written or recorded
+    #[command(after_help = "Example:\n  batch-tui preview jobs/split.yaml flow1-step2 --limit 5")]
+    Preview {
+        #[arg(value_name = "JOB.yaml")]
+        file: PathBuf,
+        /// The id of a chunk step
+        step: String,
+        #[command(flatten)]
+        params: Params,
+        /// How many items
+        #[arg(long, default_value_t = 20, value_name = "N")]
+        limit: usize,
+        /// Also call `run` and `use` processors
+        #[arg(long)]
+        call: bool,
+    },
+    /// Draw a job's flow
+    #[command(after_help = "Example:\n  batch-tui graph jobs/split.yaml --mermaid")]
+    Graph {
+        #[arg(value_name = "JOB.yaml")]
+        file: PathBuf,
+        /// As a Mermaid flowchart
+        #[arg(long)]
+        mermaid: bool,
+    },
+    /// Remove the history of instances that completed or were abandoned long ago
+    #[command(after_help = "Example:\n  batch-tui purge --older-than 90d --dry-run")]
+    Purge {
+        /// How long ago: 12h, 90d
+        #[arg(long, value_name = "AGE", value_parser = Duration::from_text)]
+        older_than: Duration,
+        /// Only count what would be removed
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print each job's last outcome in Prometheus's text format
+    #[command(after_help = "Example:\n  batch-tui metrics > batch.tmp && mv batch.tmp batch.prom")]
+    Metrics,
+    /// Write the example jobs and their data
+    #[command(after_help = "Example:\n  batch-tui init demo && batch-tui demo/jobs/split.yaml")]
+    Init {
+        /// Where to put `jobs` and `assets`
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Print the JSON Schema of a job file, for editors
+    #[command(after_help = "Example:\n  batch-tui schema > job.schema.json")]
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(batch-tui completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Run one remote partition; `remote` starts this by itself
+    Worker,
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or_else(|| "a parameter is written name=value".into())
+}

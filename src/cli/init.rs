@@ -1,0 +1,36 @@
+//! `init`: the example jobs and their data, which the binary carries with it.
+
+use std::{fs, path::Path};
+
+use super::{Outcome, output::print};
+use crate::domain::{At, Error};
+
+macro_rules! embedded {
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_bytes!(concat!("../../", $path)))),*]
+    };
+}
+
+const FILES: &[(&str, &[u8])] = embedded!["assets/job.schema.json"];
+
+/// A file that someone has changed is never overwritten.
+pub(super) fn write_examples(folder: &Path) -> Outcome<()> {
+    let differs =
+        |(name, content): &&(&str, &[u8])| fs::read(folder.join(name)).is_ok_and(|existing| existing != *content);
+    if let Some((name, _)) = FILES.iter().find(differs) {
+        let path = folder.join(name);
+        return Err(Error::fatal(format_args!(
+            "{} exists with other content, so nothing was written; choose another folder",
+            path.display()
+        ))
+        .into());
+    }
+    for (name, content) in FILES {
+        let path = folder.join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, content)).at(path.display())?;
+    }
+    print(&format!(
+        "wrote the example jobs and their data; try: batch-tui {}\n",
+        folder.join("jobs/split.yaml").display()
+    ))
+}

@@ -1,0 +1,157 @@
+//! The commands, and all that they print.
+
+mod arguments;
+mod graph;
+mod history;
+mod init;
+mod job_files;
+mod launching;
+mod metrics;
+mod output;
+mod progress;
+mod summary;
+
+use std::{
+    io::{BufReader, IsTerminal},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use arguments::{Arguments, Command, Launch};
+use clap::{CommandFactory, Parser};
+use output::{note, print};
+
+use crate::{
+    console,
+    definition::{self, Job, Registry},
+    domain::{Error, text::suggest},
+    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, Restart},
+};
+
+type Outcome<T = u8> = Result<T, OperatorError>;
+
+/// Runs the command line with these components, and gives the exit code to return from the program's `main`.
+pub fn main(registry: Registry) -> ExitCode {
+    ExitCode::from(dispatch(Arguments::parse(), registry).unwrap_or_else(|error| {
+        let message = error.to_string();
+        note(if message.starts_with("error") { message } else { format!("error: {message}") });
+        match error.kind() {
+            OperatorErrorKind::Failed => 1,
+            OperatorErrorKind::Invalid => 2,
+            OperatorErrorKind::AlreadyComplete => 4,
+            OperatorErrorKind::AlreadyRunning => 5,
+            OperatorErrorKind::Refused => 6,
+        }
+    }))
+}
+
+/// What every command may need.
+struct Session {
+    db: Option<PathBuf>,
+    registry: Registry,
+    json: bool,
+}
+
+impl Session {
+    fn repository_path(&self) -> Outcome<PathBuf> {
+        let default = || dirs::data_dir().map(|folder| folder.join("batch-tui/repository.db"));
+        self.db
+            .clone()
+            .or_else(default)
+            .ok_or_else(|| Error::fatal("there is no home folder for the repository; give --db").into())
+    }
+
+    fn operator(&self) -> Outcome<Operator> {
+        Operator::open(self.repository_path()?, self.registry.clone())
+    }
+
+    fn load(&self, file: &Path) -> Outcome<Job> {
+        Ok(Job::load(file, &self.registry)?)
+    }
+
+    fn run(&self, file: &Path, options: &Launch) -> Outcome {
+        let job = self.load(file)?;
+        launching::run(self, options, |operator, given| operator.launch(job, given, None))
+    }
+}
+
+fn dispatch(arguments: Arguments, registry: Registry) -> Outcome {
+    let db = arguments.db.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
+    let session = Session { db, registry, json: arguments.json };
+    let command = match (arguments.command, &arguments.target) {
+        (Some(_), Some(target)) => {
+            return Err(OperatorError::invalid(format_args!("the command goes first, before {}", target.display())));
+        }
+        (Some(_), None) if arguments.read_only => {
+            return Err(OperatorError::invalid("--read-only is for the console, and takes no command"));
+        }
+        (Some(command), None) => command,
+        (None, _) => return open_console(&session, arguments.target, arguments.params, arguments.read_only),
+    };
+    match command {
+        Command::Run { file, launch } => return session.run(&file, &launch),
+        Command::Restart { execution, launch, from, force } => {
+            return launching::run(&session, &launch, |operator, given| {
+                operator.launch_restart(operator.find(&execution.execution)?.id, given, &Restart { from, force }, None)
+            });
+        }
+        Command::Rerun { execution, launch, force } => {
+            return launching::run(&session, &launch, |operator, given| {
+                operator.launch_rerun(operator.find(&execution.execution)?.id, given, force)
+            });
+        }
+        Command::Stop(execution) => history::change(&session, &execution.execution, Operator::stop),
+        Command::Abandon(execution) => history::change(&session, &execution.execution, Operator::abandon),
+        Command::List { job, status, limit } => history::list(&session, job.as_deref(), status, limit),
+        Command::Show(execution) => history::show(&session, &execution.execution),
+        Command::Logs { execution, step, follow } => {
+            history::logs(&session, &execution.execution, step.as_deref(), follow)
+        }
+        Command::Skips { execution, step } => history::skips(&session, &execution.execution, step.as_deref()),
+        Command::Purge { older_than, dry_run } => history::purge(&session, older_than, dry_run),
+        Command::Metrics => print(&metrics::render(&session.operator()?.repository)?),
+        Command::Validate { files } => return job_files::validate(&session, &files),
+        Command::Preview { file, step, params, limit, call } => {
+            job_files::preview(&session, &file, &step, &Given::here(params.params), limit, call)
+        }
+        Command::Graph { file, mermaid } => {
+            print(&if mermaid { graph::mermaid } else { graph::text }(&session.load(&file)?.outline))
+        }
+        Command::Init { folder } => init::write_examples(&folder),
+        Command::Schema => print(&definition::schema()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "batch-tui", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+        Command::Worker => Ok(engine::serve(session.registry, BufReader::new(std::io::stdin()), std::io::stdout())?),
+    }
+    .map(|()| 0)
+}
+
+fn open_console(session: &Session, target: Option<PathBuf>, params: arguments::Params, read_only: bool) -> Outcome {
+    let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && !session.json;
+    let (folder, start) = match target {
+        Some(folder) if folder.is_dir() && params.params.is_empty() => (Some(folder), None),
+        Some(word) if !word.exists() && word.extension().is_none() => {
+            let (word, commands) = (word.display().to_string(), Arguments::command());
+            let hint = suggest(&word, commands.get_subcommands().map(clap::Command::get_name));
+            return Err(OperatorError::invalid(format_args!(
+                "`{word}` is not a job file, a folder or a command; {hint}"
+            )));
+        }
+        Some(file) if !has_terminal && !read_only => {
+            return session.run(&file, &Launch { params, ..Launch::default() });
+        }
+        Some(file) => (Some(session.load(&file)?.folder().into()), Some((file, params.params))),
+        None => (Some(PathBuf::from("jobs")).filter(|folder| folder.is_dir()), None),
+    };
+    if !has_terminal {
+        return Err(OperatorError::invalid(
+            "the console needs a terminal; without one, use `batch-tui list`, `show` or `run` (see --help)",
+        ));
+    }
+    let Operator { repository, registry, .. } = session.operator()?;
+    console::run(console::Options { repository, registry, folder, start, read_only })?;
+    Ok(0)
+}

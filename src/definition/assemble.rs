@@ -1,0 +1,328 @@
+//! Builds a job from its parsed file, and checks what one option alone can't show.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+
+use super::{
+    Invalid, Job, Params, Registry,
+    diagnostic::{Diagnostic, Span, refuse},
+    format::{Body, ElementFile, Elements, JobFile, Located, Step},
+    graph_checks::{self, Places},
+    params::{Param, ParamType},
+    reading::{Bare, Findings, Reading, Setting},
+    registry::Uses,
+    yaml,
+};
+use crate::{
+    domain::{
+        Metrics, Zone,
+        outline::{Element, Kind, Outline, StepOutline},
+        text::suggest,
+    },
+    expr::Name,
+    item::Chunk,
+    task::Decision,
+};
+
+const MAX_NESTING: usize = 32;
+const MAX_ELEMENTS: usize = 50_000;
+const MAX_FLOWS_IN_SPLIT: usize = 1000;
+
+pub(super) fn job(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
+    let mut errors = Vec::new();
+    let root = yaml::parse(&source, &mut errors).map_err(|error| refuse(vec![error], shown, &source))?;
+    let findings = RefCell::new(Findings::default());
+    let parsed = JobFile::deserialize(Reading::new(&root, &findings));
+    let findings = findings.into_inner();
+    errors.extend(findings.errors);
+    let parsed = parsed.map_err(|error| refuse(errors.iter().cloned().chain([error]).collect(), shown, &source))?;
+    let components = Arc::new(Uses::check(&findings.components, registry, &mut errors));
+
+    let mut parts = Parts { errors, ..Parts::default() };
+    let zone = parts.zone(parsed.timezone);
+    let name = parts.full_name(parsed.group, parsed.name);
+    let exit_code_for =
+        parsed.exit_code_for.into_iter().map(|(status, code)| (status, parts.exit_code(code))).collect();
+    let params = parsed
+        .params
+        .into_iter()
+        .map(|(name, param)| (name, param.0.map(|param| parts.param(param, zone)).unwrap_or_default()));
+    let params = Params(params.collect());
+    let elements = parts.list(parsed.steps, 1, false);
+    let secrets = findings
+        .names
+        .iter()
+        .filter_map(|(name, ..)| if let Name::Secret(name) = name { Some(name.clone()) } else { None });
+    let variables = findings
+        .names
+        .iter()
+        .filter_map(|(name, ..)| if let Name::Env(name) = name { Some(name.clone()) } else { None });
+    findings.names.iter().for_each(|(name, span, setting)| parts.check_name(name, *span, *setting, &params));
+    if parts.is_whole() {
+        graph_checks::check(&elements, &parts.places, &parts.steps, &parts.decisions, &mut parts.errors);
+    }
+    let (warnings, errors): (Vec<_>, Vec<_>) = parts.errors.into_iter().partition(|found| found.is_warning);
+    if !errors.is_empty() {
+        return Err(refuse(errors, shown, &source));
+    }
+    let (restartable, confirm, concurrent) = (parsed.restartable.unwrap_or(true), parsed.confirm, parsed.concurrent);
+    Ok(Job {
+        warnings: warnings.iter().take(20).map(|warning| warning.render(shown, &source)).collect(),
+        outline: Outline { name, description: parsed.description, restartable, confirm, concurrent, elements },
+        file,
+        source,
+        zone,
+        exit_code_for,
+        params,
+        listeners: parsed.listeners,
+        steps: parts.steps,
+        decisions: parts.decisions,
+        secrets: secrets.collect(),
+        variables: variables.collect(),
+        components,
+        children: parts.children,
+    })
+}
+
+#[derive(Default)]
+struct Parts {
+    errors: Vec<Diagnostic>,
+    steps: HashMap<String, Step>,
+    decisions: HashMap<String, Decision>,
+    places: HashMap<String, Places>,
+    children: Vec<(String, Span)>,
+    /// Whether an element is missing from the graph, so that checks of the graph would mislead.
+    has_gaps: bool,
+}
+
+impl Parts {
+    fn is_whole(&self) -> bool {
+        !self.has_gaps
+    }
+
+    fn error(&mut self, span: Span, message: impl Into<String>) {
+        self.errors.push(Diagnostic::error(span, message));
+    }
+
+    fn zone(&mut self, name: Option<Located<String>>) -> Zone {
+        let zone = name.as_ref().and_then(|name| name.value.parse().ok());
+        if let (Some(name), None) = (name, zone) {
+            self.error(
+                name.span,
+                format!("unknown time zone `{}`; use an IANA name such as Europe/Berlin or UTC", name.value),
+            );
+        }
+        Zone(zone)
+    }
+
+    fn full_name(&mut self, group: Option<Located<String>>, name: Located<String>) -> String {
+        let span = name.span;
+        let full = group.into_iter().chain([name]).map(|part| part.value).collect::<Vec<_>>().join(".");
+        if full.trim().is_empty() || full.contains(char::is_control) || full.parse::<i64>().is_ok() {
+            self.error(span, format!("`{full}` can't be a job's name; use one line that is not just a number, which commands would take for an id"));
+        }
+        full
+    }
+
+    fn exit_code(&mut self, code: Located<i64>) -> u8 {
+        if !(10..=63).contains(&code.value) {
+            self.error(code.span, format!("the exit code {} is reserved; use one from 10 to 63", code.value));
+        }
+        code.value as u8
+    }
+
+    fn param(&mut self, Located { span, value: param }: Located<Param>, zone: Zone) -> Param {
+        if param.increment && param.kind() != ParamType::Int {
+            self.error(span, "`increment` needs a whole number; use `type: int`");
+        }
+        let written = param.default.as_ref().map(|default| default.template()).filter(|default| default.is_literal());
+        if let Some(Err(error)) = written.map(|default| param.kind().parse(default.source(), Path::new("/"), zone)) {
+            self.error(span, format!("the default doesn't fit the type: {error}"));
+        }
+        param
+    }
+
+    fn list(&mut self, list: Elements, depth: usize, is_remote: bool) -> Vec<Element> {
+        let fault = match list.value.len() {
+            0 => "the list has no elements; add one".into(),
+            _ if depth > MAX_NESTING => {
+                format!("the nesting is too deep, past {MAX_NESTING} lists; flatten it, or use a child job")
+            }
+            count if self.places.len() + count > MAX_ELEMENTS => {
+                format!("the job has over {MAX_ELEMENTS} elements; use `partition`")
+            }
+            _ => {
+                self.has_gaps |= list.value.iter().any(|element| element.0.is_none());
+                return list
+                    .value
+                    .into_iter()
+                    .filter_map(|element| element.0)
+                    .map(|element| self.element(element, depth, is_remote))
+                    .collect();
+            }
+        };
+        self.error(list.span, fault);
+        self.has_gaps = true;
+        Vec::new()
+    }
+
+    fn element(&mut self, mut file: ElementFile, depth: usize, is_remote: bool) -> Element {
+        let (id, span) = (file.id.value.clone(), file.id.span);
+        let (on, next) = (std::mem::take(&mut file.on), file.next.take());
+        self.claim_id(&id, Places { id: span, targets: on.values().chain(&next).map(|target| target.span).collect() });
+        let is_remote = is_remote || file.partition.as_ref().is_some_and(|partition| partition.remote.is_some());
+        if let Err(fault) = check_options(&file, !on.is_empty(), is_remote) {
+            self.error(span, format!("`{id}`: {fault}"));
+        }
+        let kind = match file.body {
+            Body::Flow(list) => Kind::Flow(self.list(list, depth + 1, is_remote)),
+            Body::Split(flows) => Kind::Split(
+                flows.into_iter().map(|(name, list)| (name, self.list(list, depth + 1, is_remote))).collect(),
+            ),
+            Body::Decision(decision) => {
+                self.decisions.insert(id.clone(), decision);
+                Kind::Decision
+            }
+            _ => Kind::Step(self.step(file, depth, is_remote)),
+        };
+        let on = on.into_iter().map(|(pattern, target)| (pattern, target.value.0)).collect();
+        Element { id, kind, on, next: next.map(|target| target.value.0) }
+    }
+
+    fn step(&mut self, mut step: Step, depth: usize, is_remote: bool) -> StepOutline {
+        let inner = match &mut step.body {
+            Body::FlowStep(list) => {
+                self.list(Located { span: list.span, value: std::mem::take(&mut list.value) }, depth + 1, is_remote)
+            }
+            Body::Job(child) if child.file.value.template().is_literal() => {
+                self.children.push((child.file.value.template().source().into(), child.file.span));
+                Vec::new()
+            }
+            _ => Vec::new(),
+        };
+        let again = step
+            .allow_start_if_complete
+            .as_ref()
+            .is_some_and(|again| again.template().source().eq_ignore_ascii_case("true"));
+        let outline = StepOutline {
+            body: step.body.key().into(),
+            partitioned: step.partition.is_some(),
+            allow_start_if_complete: again,
+            inner,
+        };
+        self.steps.insert(step.id.value.clone(), step);
+        outline
+    }
+
+    fn claim_id(&mut self, id: &str, places: Places) {
+        let span = places.id;
+        if id.is_empty() || !id.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') {
+            self.error(span, format!("`{id}` can't be an id; use letters, digits, _ and -"));
+        } else if matches!(id, "end" | "fail" | "stop" | "leave") {
+            self.error(span, format!("the id `{id}` is reserved for transitions; choose another"));
+        }
+        if let Some(first) = self.places.insert(id.into(), places) {
+            self.error(
+                span,
+                format!("the id `{id}` is repeated; line {} has it too, and ids are unique in a job", first.id.line),
+            );
+            self.has_gaps = true;
+        }
+    }
+
+    fn check_name(&mut self, name: &Name, span: Span, setting: Setting, params: &Params) {
+        let fault = match name {
+            Name::Param(param) if !params.0.contains_key(param) => {
+                format!("unknown parameter `{param}`; {}", suggest(param, params.0.keys().map(String::as_str)))
+            }
+            Name::Step(..) | Name::Context(_) | Name::Secret(_) | Name::InstanceId | Name::ExecutionId if setting.in_params => {
+                "a parameter is stored before anything runs, so it can't use steps, context, secrets or the job's ids; use them in the step".into()
+            }
+            Name::Step(id, _) if self.is_whole() && !self.steps.contains_key(id) && self.errors.len() < 100 => match self.places.contains_key(id) {
+                true => format!("unknown step `{id}`: a flow, split or decision has no record; name a step"),
+                false => format!("unknown step `{id}`; {}", suggest(id, self.steps.keys().map(String::as_str).collect::<std::collections::BTreeSet<_>>())),
+            },
+            Name::Partition(key) if !setting.in_partition => format!("`partition.{key}` has no value here; it has one only in what each partition runs"),
+            Name::Bare(bare) if setting.bare == Bare::Metric && !Metrics::NAMES.contains(&bare.as_str()) => {
+                format!("unknown name `{bare}`; {}", suggest(bare, Metrics::NAMES))
+            }
+            Name::Bare(bare) if setting.bare == Bare::Nothing && params.0.contains_key(bare) => format!("unknown name `{bare}`; write params.{bare}"),
+            Name::Bare(bare) if setting.bare == Bare::Nothing => {
+                format!("unknown name `{bare}`: there are no fields here; text is written '{bare}', and a step's value steps.ID.{bare}")
+            }
+            _ => return,
+        };
+        self.error(span, fault);
+    }
+}
+
+/// Options that don't go with the element's body.
+fn check_options(file: &ElementFile, has_rules: bool, is_remote: bool) -> Result<(), String> {
+    let body = file.body.key();
+    let of_steps = [
+        ("allow_start_if_complete", file.allow_start_if_complete.is_some()),
+        ("start_limit", file.start_limit.is_some()),
+        ("timeout", file.timeout.is_some()),
+        ("retry", file.retry.is_some()),
+        ("repeat", file.repeat.is_some()),
+        ("promote", !file.promote.is_empty()),
+        ("env", !file.env.is_empty()),
+        ("listeners", !file.listeners.is_empty()),
+        ("partition", file.partition.is_some()),
+    ];
+    if let (Some((key, _)), "flow" | "split" | "decision") = (of_steps.iter().find(|option| option.1), body) {
+        return Err(format!(
+            "a {body} is not a step, so it takes no `{key}`; put it in a `flow_step`, or move the key to a step"
+        ));
+    }
+    if let Some(name) = file.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+        return Err(format!("`{name}` can't name an environment variable; use letters, digits and _"));
+    }
+    let unplanned = matches!(&file.partition, Some(super::Partitioning { remote: Some(super::Remote::Command(words)), .. }) if words.is_empty());
+    let checked = match &file.body {
+        _ if unplanned => Err("`remote.command` is empty; name a launcher, such as [ssh, HOST]"),
+        _ if file.repeat.is_some() && !matches!(body, "run" | "sql" | "use") => {
+            Err("`repeat` goes only with `run`, `sql` and `use`; remove it")
+        }
+        _ if !file.exit_status_for.is_empty() && body != "run" => {
+            Err("`exit_status_for` goes only with `run`; remove it")
+        }
+        Body::Job(_) if is_remote => {
+            Err("a `job` step can't be remote, because only the coordinator opens the repository; remove `remote`")
+        }
+        Body::Split(_) if has_rules => Err("a split takes `next` but no `on`; put a decision after it"),
+        Body::Split(flows) if flows.is_empty() || flows.len() > MAX_FLOWS_IN_SPLIT => {
+            Err("a split takes from 1 to 1,000 flows; for more, use `partition`")
+        }
+        Body::Decision(decision) => decision.check(),
+        Body::Chunk(chunk) => check_chunk(chunk, is_remote),
+        _ => Ok(()),
+    };
+    checked.map_err(String::from)
+}
+
+fn check_chunk(chunk: &Chunk, is_remote: bool) -> Result<(), &'static str> {
+    chunk.write.iter().try_for_each(|route| route.writer.options.check())?;
+    let databases = chunk.write.iter().filter_map(|route| route.writer.options.db()).map(|db| db.template());
+    let written: HashSet<_> =
+        databases.filter(|db| db.is_literal()).map(|db| db.source().trim_start_matches("./")).collect();
+    match () {
+        () if chunk.write.is_empty() => Err("`write` has no writer; add one, or `- discard: {}`"),
+        () if chunk.read.options.lacks_key() => Err(
+            "the `sql` reader needs a `key`; name a column that is unique and never null, by which a restart resumes",
+        ),
+        () if written.len() > 1 => {
+            Err("a step can write to only one database, which commits its checkpoint; use a step for each")
+        }
+        () if is_remote && written.iter().any(|db| !db.contains("://")) => {
+            Err("a remote partition can't write to SQLite; write files or to PostgreSQL")
+        }
+        () => Ok(()),
+    }
+}

@@ -1,0 +1,30 @@
+//! The job model's vocabulary and rules. Nothing here does I/O.
+
+mod context;
+mod crash;
+mod error;
+mod execution;
+mod metrics;
+pub(crate) mod outline;
+mod parse;
+pub(crate) mod planner;
+mod secrets;
+mod status;
+mod stop;
+pub(crate) mod text;
+mod value;
+mod zone;
+
+pub use context::Context;
+pub(crate) use crash::crash_point;
+pub(crate) use error::{At, guard};
+pub use error::{Error, ErrorKind, Result};
+pub use execution::{Decision, JobExecution, Skip, StepExecution};
+pub(crate) use execution::{LogEntry, Phase, Progress, now, stamp};
+pub use metrics::Metrics;
+pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to};
+pub(crate) use secrets::{MASK, Secrets, mask_passwords};
+pub use status::Status;
+pub(crate) use stop::Stop;
+pub use value::{Type, Value};
+pub(crate) use zone::Zone;

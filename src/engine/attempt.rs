@@ -1,0 +1,166 @@
+//! The record of one step execution while it runs.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    flow::Finish,
+    journal::{KeyedSkip, Request, Urgency},
+    log::StepLog,
+    place::Place,
+};
+use crate::{
+    db::{Address, checkpoint},
+    domain::{At, Context, Result, Status, StepExecution, Stop, Zone, crash_point, now},
+    item::StepContext,
+    process::Log,
+};
+
+pub(super) struct Attempt {
+    pub place: Place,
+    pub name: String,
+    /// The record of the earlier execution that this one continues.
+    pub prior: Option<StepExecution>,
+    /// The step context as it stands, which may be ahead of the record's.
+    pub values: Arc<Mutex<Context>>,
+    record: Mutex<StepExecution>,
+    log: Arc<StepLog>,
+    /// A row in a target's checkpoint table, to delete once COMPLETED is durable.
+    checkpoint_row: Mutex<Option<(Address, String)>>,
+}
+
+impl Attempt {
+    /// `new` has the name, the status and the links of the record.
+    pub fn begin(
+        place: &Place,
+        new: StepExecution,
+        prior: Option<StepExecution>,
+        superseded: Vec<String>,
+    ) -> Result<Self> {
+        let kept = prior.clone().unwrap_or_default();
+        let step = StepExecution {
+            execution_id: place.run.facts.execution_id,
+            exit_status: new.status.to_string(),
+            started_at: now(),
+            totals: kept.totals,
+            context: kept.context,
+            checkpoint: kept.checkpoint,
+            child_id: kept.child_id,
+            progress: crate::domain::Progress { counts_items: new.progress.counts_items, node: None, ..kept.progress },
+            ..new
+        };
+        let id = place.run.record(&Request::Begin { step: step.clone(), superseded })?;
+        Ok(Self::adopt(place, StepExecution { id, ..step }, prior))
+    }
+
+    /// Carries on with a record that has begun.
+    pub fn adopt(place: &Place, record: StepExecution, prior: Option<StepExecution>) -> Self {
+        Self {
+            place: place.clone(),
+            name: record.name.clone(),
+            prior,
+            values: Arc::new(Mutex::new(record.context.clone())),
+            log: place.run.open_log(Some(&record.name)),
+            record: Mutex::new(record),
+            checkpoint_row: Mutex::default(),
+        }
+    }
+
+    /// With the step's own `env` added to the place's.
+    pub fn context(&self, env: Vec<(String, String)>, stop: &Stop) -> (Place, StepContext) {
+        let mut place = self.place.clone();
+        place.env.extend(env);
+        let context = place.context(&self.name, self.log.clone(), stop, self.values.clone());
+        (place, context)
+    }
+
+    pub fn record(&self) -> StepExecution {
+        self.record.lock().clone()
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut StepExecution) -> T) -> T {
+        change(&mut self.record.lock())
+    }
+
+    pub fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let stored = self.record.lock().checkpoint.as_ref().map(T::deserialize).transpose();
+        stored.at("the step's body has changed since it was half done; start it again with --from")
+    }
+
+    pub fn set_checkpoint(&self, checkpoint: &impl Serialize) -> Result<()> {
+        self.record.lock().checkpoint = Some(serde_json::to_value(checkpoint)?);
+        Ok(())
+    }
+
+    /// Makes the step context as it stands part of the record.
+    pub fn commit_context(&self) {
+        let values = self.values.lock().clone();
+        self.record.lock().context = values;
+    }
+
+    pub fn save(&self, urgency: Urgency, skips: Vec<KeyedSkip>) -> Result<()> {
+        self.place
+            .run
+            .record(&Request::Save { step: self.record(), skips, promoted: Context::default(), urgency })
+            .map(drop)
+    }
+
+    pub fn forget_on_completion(&self, address: &Address, token: &str) {
+        *self.checkpoint_row.lock() = Some((address.clone(), token.into()));
+    }
+
+    /// Records the end, together with what the step promotes. A step whose end can't be recorded has failed.
+    pub fn end(&self, finish: &Finish, promoted: Context) -> StepExecution {
+        let (run, mut step) = (&self.place.run, self.record());
+        step.set_status(finish.status);
+        step.exit_message = finish.message.as_ref().map(|message| run.facts.secrets.mask(message));
+        // What later steps see must not depend on whether a restart came between.
+        step.context = run.facts.secrets.mask_context(&step.context);
+        if let Some(exit_status) = finish.exit_status.as_ref().filter(|_| finish.status != Status::Failed) {
+            step.exit_status = run.facts.secrets.mask(exit_status);
+        }
+        if finish.status == Status::Completed {
+            step.checkpoint = None;
+        }
+        step.exit_message.iter().for_each(|message| self.log.line(&format!("{}: {message}", step.status)));
+        self.log.finish();
+        crash_point("step-done");
+        let promoted = run.facts.secrets.mask_context(&promoted);
+        match run.record(&Request::Save { step: step.clone(), skips: Vec::new(), promoted, urgency: Urgency::Durable })
+        {
+            Ok(_) if step.status == Status::Completed => {
+                crash_point("step-recorded");
+                self.forget_checkpoint_row();
+            }
+            Ok(_) => {}
+            Err(error) => {
+                step.set_status(Status::Failed);
+                step.exit_message = Some(error.to_string());
+            }
+        }
+        step
+    }
+
+    fn forget_checkpoint_row(&self) {
+        if let Some((address, token)) = self.checkpoint_row.lock().take() {
+            let connection = address.connect(false, &Stop::default(), Zone::default());
+            let forgotten = connection.and_then(|mut connection| checkpoint::forget(&mut *connection, &token));
+            forgotten.unwrap_or_else(|error| {
+                self.log.line(&format!("a used checkpoint row is left, which does no harm: {error}"))
+            });
+        }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.place.run.logs.close(&self.log);
+    }
+}
+
+/// Tells a step's rows and files from those of an earlier start, or of another repository.
+pub(super) fn new_token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

@@ -1,0 +1,168 @@
+//! The chunk step. One thread reads ahead, this one processes, writes and commits in input order,
+//! and a third syncs files and stores checkpoints.
+
+mod commit;
+mod feed;
+mod outputs;
+mod saver;
+mod search;
+mod skipping;
+mod staged;
+mod state;
+mod target;
+
+use std::path::PathBuf;
+
+use commit::Committer;
+use feed::{Feed, Pace};
+use outputs::Outputs;
+use saver::Saver;
+use skipping::Skipping;
+use state::{Fingerprints, Saved, State};
+use target::Target;
+
+use super::{
+    attempt::{Attempt, new_token},
+    journal::Request,
+    place::Place,
+    publication::Publication,
+    retry::Tries,
+    step,
+    tasklet::refuse_remote_sqlite,
+};
+use crate::{
+    definition::Step,
+    domain::{Error, Result, crash_point, guard},
+    expr::{Template, Templated},
+    item::{
+        Chunk, StepContext, files,
+        processor::Pipeline,
+        reader::Reader,
+        writer::{Writer, target_path},
+    },
+};
+
+const DEFAULT_SIZE: usize = 1000;
+
+/// The files that the step would write here, as far as their paths can be worked out yet.
+pub(super) fn fixed_targets(options: &Chunk, place: &Place) -> Vec<PathBuf> {
+    let paths = options
+        .write
+        .iter()
+        .filter_map(|route| route.writer.options.path())
+        .chain(options.skip.iter().flat_map(|skip| &skip.rejects));
+    paths.filter_map(|path| target_path(place.run.job.folder(), path, place).ok()).collect()
+}
+
+pub(super) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &StepContext) -> Result<()> {
+    let mut saved = attempt.checkpoint()?.unwrap_or_else(|| Saved::new(new_token()));
+    let (mut outputs, skipping) = (Outputs::build(options, context)?, Skipping::new(&options.skip, context)?);
+    let mut target = outputs.database()?.map(|database| Target::new(database, &saved.token, attempt, context));
+    if let Some(target) = &target {
+        refuse_remote_sqlite(attempt, target.address())?;
+    }
+    if let Some(files) = &saved.publishing {
+        claim(attempt, files.iter().map(|file| file.target.clone()).collect())?;
+        return publish(attempt, files, &saved);
+    }
+    let (fingerprints, mut tries) = (Fingerprints::of(options, context)?, Tries::new(&step.retry, context)?);
+    let all_tries = tries;
+    saved.state.iter().try_for_each(|state| state.fingerprints.require(&fingerprints))?;
+    refuse_rejects_over_input(options, &skipping, context)?;
+    claim(attempt, outputs.targets().chain(skipping.rejects_target()).collect())?;
+    let claimed = target.as_mut().map(|target| tries.persist(context, || target.take_over(&mut saved, attempt)));
+    let mut state = State::resume(saved.state.take(), fingerprints, attempt, options)?;
+    state.count_retries(tries.used);
+    attempt.update(|record| record.progress.skip_limit = skipping.limit());
+    if let Some(Err(error)) = claimed {
+        state.count_in(attempt);
+        return Err(error);
+    }
+
+    let rejects = staged::open_all(attempt, &mut saved, &mut state, &mut outputs, &skipping, target.is_some())?;
+    let saver = Saver::new(attempt, saved, outputs.files().chain(&rejects));
+    let mut committer =
+        Committer { attempt, context, outputs, skipping, rejects, target, state, saver: &saver, tries: all_tries };
+    let finished = saver.while_running(|| {
+        let pumped = guard(|| pump(&mut committer, options));
+        pumped.and(guard(|| committer.outputs.close()))?;
+        committer.state.count_in(attempt);
+        if step.partition.is_none() {
+            step::promoted(step, context)?;
+        }
+        committer.finish_files()
+    });
+    match finished {
+        Ok(files) => {
+            let saved = saver.record_publishing(&committer.state, &files)?;
+            publish(attempt, &files, &saved)
+        }
+        Err(error) => {
+            committer.keep_for_restart(&error);
+            Err(error)
+        }
+    }
+}
+
+fn pump(committer: &mut Committer, options: &Chunk) -> Result<()> {
+    let (context, state) = (committer.context, &committer.state);
+    // Chunks commit in groups, unless foreign code could keep one waiting for the next, or notice the difference.
+    let one_by_one = matches!(options.read.options, Reader::Use(_))
+        || options.process.iter().any(|processor| processor.options.may_block())
+        || options.write.iter().any(|route| matches!(route.writer.options, Writer::Use(_)))
+        || !committer.attempt.place.run.listeners.is_empty();
+    let pace = Pace {
+        size: Templated::optional(&options.size, context.scope())?.map_or(DEFAULT_SIZE, |size| size.get()),
+        batch_bytes: if one_by_one { 0 } else { committer.best_batch_bytes() },
+        skips: committer.skipping.left_after(state.totals.skip_count()),
+        tries: committer.tries,
+        records_before: state.totals.read_count + state.totals.read_skip_count,
+    };
+    let mut feed = Feed::start(&options.read.options, context, state.reader.clone(), pace)?;
+    let fields = feed.opened().map_err(|failure| committer.state.count_failure(failure, false))?;
+    let mut pipeline =
+        Pipeline::new(context, options.process.iter(), fields.clone(), committer.state.processors.clone());
+    let pumped = guard(|| {
+        pipeline.open()?;
+        committer.bind(pipeline.output(), options)?;
+        while let Some(mut batch) = feed.next().map_err(|failure| committer.state.count_failure(failure, true))? {
+            committer.take(&mut batch, &fields, &mut pipeline, options)?;
+            feed.recycle(batch);
+        }
+        Ok(())
+    });
+    pumped.and(pipeline.close())
+}
+
+fn claim(attempt: &Attempt, targets: Vec<PathBuf>) -> Result<()> {
+    let step_id = attempt.update(|record| record.id);
+    if targets.is_empty() { Ok(()) } else { attempt.place.run.record(&Request::Claim { step_id, targets }).map(drop) }
+}
+
+fn publish(attempt: &Attempt, files: &[Publication], saved: &Saved) -> Result<()> {
+    if !files.is_empty() {
+        crash_point("publishing");
+        attempt.place.run.record(&Request::Publish(files.to_vec()))?;
+    }
+    saved.scratch.remove_files();
+    Ok(())
+}
+
+/// The rejects file is replaced even when the step fails, which would destroy the input of its restart.
+fn refuse_rejects_over_input(options: &Chunk, skipping: &Skipping, context: &StepContext) -> Result<()> {
+    let (Some(rejects), Some(Ok(path))) =
+        (skipping.rejects_target(), options.read.written("path").map(str::parse::<Template>))
+    else {
+        return Ok(());
+    };
+    match files::matching(context.folder(), &path.render(context.scope())?)?
+        .iter()
+        .any(|input| crate::db::real_path(input) == rejects)
+    {
+        true => Err(Error::fatal(format_args!(
+            "the rejects file {} is also this step's input; give it another path",
+            files::shown(context.folder(), &rejects)
+        ))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,129 @@
+//! One execution, from its listeners' first call to its final status.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, mpsc},
+    time::Duration,
+};
+
+use super::{
+    flow::{self, Finish},
+    journal::LocalJournal,
+    operator::Operator,
+    place::Place,
+    publication,
+    run::{Facts, Host, Lineage, Run, State},
+    step::listener_env,
+};
+use crate::{
+    definition::Job,
+    domain::{JobExecution, Result, Status, StepExecution, Stop, guard, now, planner::History},
+    item::StepContext,
+    process::Supervisor,
+    repository::{Durability, Ownership},
+    task::Moment,
+};
+
+const WATCH_EVERY: Duration = Duration::from_millis(100);
+
+/// An execution that is recorded, and owned by this process, but has yet to do anything.
+pub(crate) struct Launched {
+    pub job: Arc<Job>,
+    pub execution: JobExecution,
+    pub(super) operator: Operator,
+    pub(super) ownership: Ownership,
+    pub(super) facts: Facts,
+    pub(super) history: History,
+    pub(super) starts: HashMap<String, u64>,
+    pub(super) superseded: Vec<StepExecution>,
+    pub(super) lineage: Lineage,
+}
+
+impl Launched {
+    /// An error means that the repository could not record the end.
+    pub fn execute(self) -> Result<JobExecution> {
+        let Self { job, mut execution, operator, ownership, facts, history, starts, lineage, .. } = self;
+        let (repository, stop) = (operator.repository.clone(), lineage.stop.child(None));
+        let run = Arc::new(Run {
+            journal: Arc::new(LocalJournal::new(repository.clone(), &facts)),
+            supervisor: Arc::new(Supervisor::holding(ownership.lock_for_commands()?)),
+            listeners: operator.registry.listeners.clone(),
+            state: State { history, starts, context: execution.context.clone(), exit_status: None }.into(),
+            attempt: Run::attempt_number(execution.id, 0),
+            abort: operator.stop.patient().child(None),
+            logs: Default::default(),
+            host: Some(Host { operator, ancestors: lineage.ancestors }),
+            job,
+            facts,
+        });
+        let place = Place::top(&run, lineage.env);
+        let (ending, ended) = mpsc::channel::<()>();
+        std::thread::scope(|threads| {
+            let (run, stop, ownership, repository, id) = (&run, &stop, &ownership, &repository, execution.id);
+            threads.spawn(move || {
+                while ended.recv_timeout(WATCH_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    ownership.heartbeat();
+                    run.logs.flush();
+                    match repository.read(|tables| tables.status(id)) {
+                        Ok(Some(Status::Started)) if stop.is_requested() => {
+                            let _ = repository
+                                .write(Durability::Buffered, |tables| tables.set_status(id, Status::Stopping));
+                        }
+                        Ok(Some(Status::Started)) | Err(_) => {}
+                        Ok(_) => stop.request(),
+                    }
+                }
+            });
+            let prepare = || repository.await_orphans(&run.job.outline.name, stop);
+            work(&place, &mut execution, stop, prepare);
+            drop(ending);
+        });
+        repository.write(Durability::Synced, |tables| tables.end_execution(&execution))?;
+        if execution.status == Status::Completed {
+            // A failure that was caught leaves half-written files, which nothing will resume now.
+            run.state.lock().history.values().for_each(publication::discard_staged);
+        }
+        drop(ownership);
+        repository.read(|tables| tables.execution_with_steps(execution.id))
+    }
+}
+
+fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl FnOnce() -> Result<()>) {
+    let (run, log) = (&place.run, place.run.open_log(None));
+    let context = place.context("", log.clone(), stop, Arc::default());
+    let finish = guard(|| {
+        prepare()?;
+        run.listeners.iter().try_for_each(|listener| listener.before_job(execution))?;
+        run.job.listeners.call(
+            Moment::Before,
+            &context,
+            &listener_env(execution.status, &execution.exit_status, None),
+            stop,
+        )?;
+        let start = execution.began_at.as_deref().and_then(|id| run.job.outline.position(id)).unwrap_or(0);
+        Ok(flow::run_job(place, start, stop))
+    });
+    let finish = finish.unwrap_or_else(|error| Finish::after_error(&error, stop));
+    let state = run.state.lock();
+    let exit_status = finish.exit_status.or(state.exit_status.clone()).unwrap_or_else(|| finish.status.to_string());
+    (execution.status, execution.exit_status) = (finish.status, run.facts.secrets.mask(&exit_status));
+    execution.exit_message = finish.message.map(|message| run.facts.secrets.mask(&message));
+    (execution.restart_position, execution.context, execution.ended_at) =
+        (finish.restart, state.context.clone(), Some(now()));
+    drop(state);
+    tell_listeners(run, execution, &context);
+    execution.ended_at = Some(now());
+    run.logs.close(&log);
+}
+
+fn tell_listeners(run: &Run, execution: &JobExecution, context: &StepContext) {
+    let env = listener_env(execution.status, &execution.exit_status, execution.exit_message.as_deref());
+    run.job.listeners.call_after(execution.status, context, &env, &run.abort);
+    if !run.listeners.is_empty() {
+        let mut steps: Vec<StepExecution> =
+            run.state.lock().history.values().filter(|step| step.execution_id == execution.id).cloned().collect();
+        steps.sort_by_key(|step| step.id);
+        let execution = JobExecution { steps, ..execution.clone() };
+        run.notify(context, |listener| listener.after_job(&execution));
+    }
+}

@@ -1,0 +1,204 @@
+//! Walks a list of elements by its transitions: flows, splits and decisions.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{journal::Request, place::Place, step};
+use crate::domain::{
+    At, Decision, Error, ErrorKind, Result, Status, StepExecution, Stop, guard,
+    outline::{Element, Kind, Route, Target, positions},
+    text::listing,
+};
+
+/// How a job, or a step, ends.
+#[derive(Clone, Debug)]
+pub(super) struct Finish {
+    pub status: Status,
+    pub exit_status: Option<String>,
+    pub message: Option<String>,
+    pub restart: Option<String>,
+}
+
+impl Finish {
+    pub fn new(status: Status) -> Self {
+        Self { status, exit_status: None, message: None, restart: None }
+    }
+
+    pub fn completed(exit_status: Option<String>) -> Self {
+        Self { exit_status, ..Self::new(Status::Completed) }
+    }
+
+    pub fn failed(message: impl ToString) -> Self {
+        Self { message: Some(message.to_string()), ..Self::new(Status::Failed) }
+    }
+
+    /// For work that was cut short, by a timeout or by a stop.
+    pub fn interrupted(stop: &Stop) -> Self {
+        let timed_out = |timeout| Self::failed(format_args!("timed out after {}", humantime::format_duration(timeout)));
+        stop.timed_out().map_or(Self::new(Status::Stopped), timed_out)
+    }
+
+    /// A service manager signals a run and its commands alike, so an error during a stop is put down to the stop.
+    pub fn after_error(error: &Error, stop: &Stop) -> Self {
+        if !stop.is_requested() {
+            return Self::failed(error);
+        }
+        let finish = Self::interrupted(stop);
+        let cause = (error.kind() != ErrorKind::Interrupted).then(|| error.to_string());
+        Self { message: finish.message.clone().or(cause), ..finish }
+    }
+}
+
+/// How an element ended, if control goes on from it.
+#[derive(Default)]
+struct Passed {
+    exit_status: String,
+    /// For a failed step: what to report if no rule catches it.
+    failure: Option<Finish>,
+    /// What a decision after it would look at.
+    inputs: Vec<StepExecution>,
+}
+
+/// The error ends the whole job, or the whole `flow_step`.
+type Walked = Result<Passed, Finish>;
+
+struct Walker<'a> {
+    place: &'a Place,
+    stop: &'a Stop,
+    /// The first failure that a rule caught.
+    caught: &'a Mutex<Option<String>>,
+    decides_for_job: bool,
+}
+
+pub(super) fn run_job(place: &Place, start: usize, stop: &Stop) -> Finish {
+    let finish = run_list(place, &place.run.job.outline.elements, start, stop, true);
+    finish.map_or_else(|finish| finish, |_| Finish::completed(None))
+}
+
+pub(super) fn run_flow_step(place: &Place, list: &[Element], stop: &Stop) -> Finish {
+    run_list(place, list, 0, stop, false).map_or_else(|finish| finish, |last| Finish::completed(Some(last.exit_status)))
+}
+
+fn run_list(place: &Place, list: &[Element], start: usize, stop: &Stop, decides_for_job: bool) -> Walked {
+    let caught = Mutex::default();
+    match (Walker { place, stop, caught: &caught, decides_for_job }.walk(list, start), caught.into_inner()) {
+        (Ok(_), Some(failure)) => Err(Finish::failed(format_args!("{failure} (caught, but no `end` followed)"))),
+        (walked, _) => walked,
+    }
+}
+
+/// Runs one task on each thread of a pool of its own. In a shared pool, flows that wait would hold up others.
+pub(super) fn on_threads<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(8 << 20).build().at("can't start threads")?;
+    Ok(pool.broadcast(|thread| work(thread.index())))
+}
+
+impl Walker<'_> {
+    fn walk(&self, list: &[Element], mut at: usize) -> Walked {
+        let (positions, mut last) = (positions(list), Passed::default());
+        while let Some(element) = list.get(at) {
+            self.check_stop()?;
+            last = self.visit(element, last.inputs)?;
+            let route = element.route(&last.exit_status, last.failure.is_some());
+            let cause = last.failure.as_ref().and_then(|failure| failure.message.clone());
+            if let (Route::Unhandled, failure) = (&route, last.failure.take()) {
+                return Err(failure.unwrap_or_else(|| unmatched(element, &last.exit_status)));
+            }
+            self.check_stop()?;
+            if let Some(cause) = &cause {
+                self.caught.lock().get_or_insert_with(|| cause.clone());
+            }
+            at = match route {
+                Route::To(Target::Element(id)) => positions.get(id.as_str()).copied().unwrap_or(list.len()),
+                Route::To(Target::Leave) => break,
+                Route::To(target @ Target::Finish { status, exit_status, restart }) => {
+                    let led = || {
+                        format!(
+                            "{} ended with {}, which leads to `{target}`",
+                            self.place.name_of(&element.id),
+                            last.exit_status
+                        )
+                    };
+                    let message = (*status != Status::Completed)
+                        .then(|| cause.or(self.caught.lock().clone()).unwrap_or_else(led));
+                    return Err(Finish {
+                        status: *status,
+                        exit_status: exit_status.clone(),
+                        message,
+                        restart: restart.clone(),
+                    });
+                }
+                Route::FallThrough | Route::Unhandled => at + 1,
+            };
+        }
+        Ok(last)
+    }
+
+    fn check_stop(&self) -> Result<(), Finish> {
+        self.stop.check().map_err(|_| Finish::interrupted(self.stop))
+    }
+
+    fn visit(&self, element: &Element, inputs: Vec<StepExecution>) -> Walked {
+        match &element.kind {
+            Kind::Step(_) => self.step(element),
+            Kind::Flow(list) => self.walk(list, 0),
+            Kind::Split(flows) => self.split(flows),
+            Kind::Decision => match self.decide(element, &inputs) {
+                Ok(exit_status) => Ok(Passed { exit_status, failure: None, inputs }),
+                Err(error) => Err(Finish::after_error(&error.at(format_args!("decision {}", element.id)), self.stop)),
+            },
+        }
+    }
+
+    fn step(&self, element: &Element) -> Walked {
+        let (step, restart) = step::run(self.place, element, self.stop).map_err(Finish::failed)?;
+        let named = |verb: &str| step.exit_message.as_ref().map(|cause| format!("step {} {verb}: {cause}", step.name));
+        let failure = match step.status {
+            Status::Completed => None,
+            Status::Stopped => {
+                return Err(Finish { message: named("stopped"), restart, ..Finish::new(Status::Stopped) });
+            }
+            _ => Some(Finish { message: named("failed"), restart, ..Finish::new(Status::Failed) }),
+        };
+        Ok(Passed { exit_status: step.exit_status.clone(), failure, inputs: vec![step] })
+    }
+
+    fn split(&self, flows: &[(String, Vec<Element>)]) -> Walked {
+        let inner = Walker { decides_for_job: false, ..*self };
+        let walked = on_threads(flows.len(), |flow| inner.walk(&flows[flow].1, 0)).map_err(Finish::failed)?;
+        // Of equals, `max_by_key` takes the last.
+        if let Some(worst) =
+            walked.iter().rev().filter_map(|flow| flow.as_ref().err()).max_by_key(|finish| finish.status.severity())
+        {
+            return Err(worst.clone());
+        }
+        let inputs = walked.into_iter().flatten().flat_map(|passed| passed.inputs).collect();
+        Ok(Passed { exit_status: Status::Completed.to_string(), failure: None, inputs })
+    }
+
+    fn decide(&self, element: &Element, inputs: &[StepExecution]) -> Result<String> {
+        let (run, name) = (&self.place.run, self.place.name_of(&element.id));
+        let decision = run.job.decisions.get(&element.id).ok_or_else(|| Error::fatal("it is not defined"))?;
+        let log = run.open_log(Some(&name));
+        let decided =
+            guard(|| decision.decide(&self.place.context(&name, log.clone(), self.stop, Arc::default()), inputs));
+        run.logs.close(&log);
+        let (exit_status, reason) = decided?;
+        let inputs = inputs.iter().map(|step| step.name.clone()).collect();
+        run.record(&Request::Decide(Decision { name, exit_status: exit_status.clone(), inputs, reason }))?;
+        if self.decides_for_job {
+            run.state.lock().exit_status = Some(exit_status.clone());
+        }
+        Ok(exit_status)
+    }
+}
+
+fn unmatched(decision: &Element, exit_status: &str) -> Finish {
+    let patterns = listing(decision.on.iter().map(|(pattern, _)| pattern.as_str()));
+    Finish::failed(format_args!(
+        "decision {} chose {exit_status}, which is unmatched: its `on` has {patterns}",
+        decision.id
+    ))
+}

@@ -1,0 +1,67 @@
+//! Runs another job as a child, in this process.
+
+use super::{
+    attempt::Attempt,
+    flow::Finish,
+    launch::{Given, Parent, Restart},
+    place::Place,
+    run::Lineage,
+};
+use crate::{
+    definition::{ChildJob, Job},
+    domain::{At, Error, JobExecution, Result, Status, crash_point},
+    item::StepContext,
+};
+
+const MAX_GENERATIONS: usize = 32;
+
+pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &StepContext) -> Result<Finish> {
+    let run = &place.run;
+    let host = run.host.as_ref().ok_or_else(|| Error::fatal("a `job` step can't be remote"))?;
+    let (operator, record) = (&host.operator, attempt.record());
+    let values = child.params.iter().map(|(name, value)| Ok((name.clone(), value.get(context.scope())?)));
+    let given = Given { values: values.collect::<Result<_>>()?, folder: context.folder().into() };
+    let ancestors: Vec<_> = host.ancestors.iter().chain([&run.job.file]).cloned().collect();
+    let lineage = Lineage {
+        stop: context.stop.clone(),
+        ancestors: ancestors.clone(),
+        env: place.env.clone(),
+        secrets: run.facts.secrets.clone(),
+    };
+    let parent = Some(Parent { step: &record, lineage });
+
+    let earlier = operator.repository.read(|tables| {
+        let instance_id = record.child_id.map(|id| tables.instance_of(id)).transpose()?.flatten();
+        Ok(instance_id.map(|id| tables.latest_of_instance(id)).transpose()?.flatten())
+    })?;
+    let launched = match earlier {
+        Some(completed) if completed.status == Status::Completed => return Ok(outcome(attempt, &completed)),
+        Some(unfinished) => operator.launch_restart(unfinished.id, &given, &Restart::default(), parent),
+        None => {
+            let job = Job::load(&context.path(&child.file.value)?, &operator.registry)?;
+            if ancestors.contains(&job.file) {
+                return Err(Error::fatal(format_args!(
+                    "a cycle of job files: {} is already running above this step",
+                    job.file.display()
+                )));
+            }
+            if ancestors.len() >= MAX_GENERATIONS {
+                return Err(Error::fatal(format_args!("child jobs nest more than {MAX_GENERATIONS} deep")));
+            }
+            operator.launch(job, &given, parent)
+        }
+    };
+    let launched = launched.at("the child job can't start")?;
+    attempt.update(|record| record.child_id = Some(launched.execution.id));
+    let ended = launched.execute()?;
+    crash_point("child-ended");
+    Ok(outcome(attempt, &ended))
+}
+
+fn outcome(attempt: &Attempt, child: &JobExecution) -> Finish {
+    attempt.update(|record| record.child_id = Some(child.id));
+    let cause = child.exit_message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+    let message = (child.status != Status::Completed)
+        .then(|| format!("the child job {} (#{}) is {}{cause}", child.job, child.id, child.status));
+    Finish { status: child.status, exit_status: Some(child.exit_status.clone()), message, restart: None }
+}

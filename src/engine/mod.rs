@@ -1,0 +1,27 @@
+//! Runs jobs. It never prints: whatever there is to see, it records in the repository.
+
+mod attempt;
+mod chunk;
+mod execution;
+mod flow;
+pub(crate) mod guards;
+mod job_step;
+mod journal;
+mod launch;
+mod log;
+mod operator;
+mod partition;
+mod place;
+mod preview;
+mod publication;
+mod remote;
+mod retry;
+mod run;
+mod step;
+mod tasklet;
+
+pub(crate) use execution::Launched;
+pub(crate) use launch::{Given, Restart};
+pub use operator::{Operator, OperatorError, OperatorErrorKind};
+pub(crate) use preview::preview;
+pub(crate) use remote::serve;

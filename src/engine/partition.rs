@@ -1,0 +1,170 @@
+//! Runs a step once for each part of a stored plan, and adds up the results.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroUsize,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    attempt::Attempt,
+    chunk,
+    flow::{Finish, on_threads},
+    journal::Urgency,
+    place::Place,
+    remote, step,
+};
+use crate::{
+    definition::{Body, Partitioning},
+    domain::{
+        Context, Error, Metrics, Result, Status, StepExecution, Stop, Value, crash_point, guard, outline::Element,
+        text::counted,
+    },
+    expr::{Templated, add},
+    item::{StepContext, files},
+    task::Partition,
+};
+
+const MAX_THREADS: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    plan: Vec<Partition>,
+}
+
+pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, context: &StepContext) -> Result<Finish> {
+    let (scope, stop) = (context.scope(), &context.stop);
+    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let threads = Templated::optional(&options.threads, scope)?.map_or_else(cores, NonZeroUsize::get);
+    if threads > MAX_THREADS {
+        return Err(Error::fatal(format_args!(
+            "`threads` is {threads}; at most {MAX_THREADS} partitions can run at a time"
+        )));
+    }
+    let saved = match whole.checkpoint::<Saved>()? {
+        Some(saved) => saved,
+        None => match options.plan.make(context)? {
+            (plan, _) if !plan.is_empty() => Saved { plan },
+            _ if Templated::optional(&options.allow_empty, scope)? == Some(true) => {
+                add_up(whole, element, &[])?;
+                return Ok(Finish::completed(Some("NO_DATA".into())));
+            }
+            (_, why) => {
+                return Err(Error::fatal(format_args!(
+                    "the partition plan is empty: {why}; set `allow_empty: true` if that may be"
+                )));
+            }
+        },
+    };
+    let places: Vec<Place> = saved.plan.iter().map(|partition| whole.place.inside(partition)).collect();
+    refuse_shared_targets(&places, element)?;
+    let records =
+        || places.iter().filter_map(|place| place.run.latest(&place.name_of(&element.id))).collect::<Vec<_>>();
+    let is_done = |place: &&Place| {
+        place.run.latest(&place.name_of(&element.id)).is_some_and(|step| step.status == Status::Completed)
+    };
+    let waiting: Vec<&Place> = places.iter().filter(|place| !is_done(place)).collect();
+    add_up(whole, element, &records())?;
+    whole.update(|record| {
+        record.progress.partitions = Some(((places.len() - waiting.len()) as u64, places.len() as u64))
+    });
+    whole.set_checkpoint(&saved)?;
+    whole.save(Urgency::Confirmed, Vec::new())?;
+    crash_point("plan-stored");
+
+    let (next, whole_id) = (AtomicUsize::new(0), whole.update(|record| record.id));
+    let work = |_| {
+        while let Some(place) = waiting.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !stop.is_requested()) {
+            run_one(place, element, options, whole_id, stop)?;
+        }
+        Ok(())
+    };
+    let worked = on_threads(threads.min(waiting.len()).max(1), work)
+        .and_then(|results| results.into_iter().collect::<Result<()>>());
+    let records = records();
+    add_up(whole, element, &records).and(worked)?;
+    Ok(outcome(&records, whole.place.run.facts.execution_id, places.len(), stop))
+}
+
+fn run_one(place: &Place, element: &Element, options: &Partitioning, whole_id: i64, stop: &Stop) -> Result<()> {
+    let (step, name) = (step::definition(place, element)?, place.name_of(&element.id));
+    let remote =
+        options.remote.as_ref().filter(|_| !place.run.host.as_ref().is_some_and(|host| host.operator.is_local));
+    let (prior, status) = (place.run.latest(&name), if remote.is_some() { Status::Starting } else { Status::Started });
+    let record = StepExecution { partition_of: Some(whole_id), ..step::new_record(name, step, status) };
+    let attempt = Attempt::begin(place, record, prior, Vec::new())?;
+    match remote {
+        Some(remote) => remote::delegate(&attempt, element, remote, stop),
+        None => drop(work_on(&attempt, element, stop)),
+    }
+    Ok(())
+}
+
+/// Does one partition's work and records its end, here or in a worker.
+pub(super) fn work_on(attempt: &Attempt, element: &Element, stop: &Stop) -> StepExecution {
+    let finish =
+        guard(|| step::run_body(attempt, element, stop)).unwrap_or_else(|error| Finish::after_error(&error, stop));
+    attempt.end(&finish, Context::default())
+}
+
+/// A path that can't be worked out yet is guarded, like any other, when its step claims it.
+fn refuse_shared_targets(places: &[Place], element: &Element) -> Result<()> {
+    let mut writers = HashMap::new();
+    for (number, place) in places.iter().enumerate() {
+        let steps = element.descendants().into_iter().filter_map(|inner| place.run.job.steps.get(&inner.id));
+        let chunks = steps.filter_map(|step| if let Body::Chunk(chunk) = &step.body { Some(chunk) } else { None });
+        for target in chunks.flat_map(|options| chunk::fixed_targets(options, place)) {
+            if let Some(other) = writers.insert(target.clone(), number).filter(|other| *other != number) {
+                let (one, other) = (places[other].name_of(&element.id), place.name_of(&element.id));
+                let file = files::shown(place.run.job.folder(), &target);
+                return Err(Error::fatal(format_args!(
+                    "{one} and {other} would both write {file}; put ${{{{ partition.name }}}} in its path"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_up(whole: &Attempt, element: &Element, partitions: &[StepExecution]) -> Result<()> {
+    if let Body::Chunk(chunk) = &step::definition(&whole.place, element)?.body {
+        for key in chunk.sums.keys() {
+            let sum = partitions
+                .iter()
+                .filter_map(|step| step.context.get(key))
+                .try_fold(Value::Int(0), |sum, term| add(&sum, term));
+            whole.values.lock().set(key, sum.map_err(|error| error.at(format_args!("the sum `{key}`")))?);
+        }
+    }
+    whole.commit_context();
+    whole.update(|record| {
+        let ours = partitions.iter().filter(|step| step.execution_id == record.execution_id);
+        record.metrics = ours.fold(Metrics::default(), |sum, step| sum + step.metrics);
+        record.totals = partitions.iter().fold(Metrics::default(), |sum, step| sum + step.totals);
+    });
+    Ok(())
+}
+
+fn outcome(partitions: &[StepExecution], execution_id: i64, planned: usize, stop: &Stop) -> Finish {
+    let is_unfinished = |step: &&StepExecution| {
+        step.execution_id == execution_id && !matches!(step.status, Status::Completed | Status::Stopped)
+    };
+    let failed: Vec<&StepExecution> = partitions.iter().filter(is_unfinished).collect();
+    match failed.first() {
+        Some(first) => {
+            let cause = first.exit_message.as_deref().unwrap_or("its end could not be recorded");
+            Finish::failed(format_args!(
+                "{} of {} failed; {}: {cause}",
+                failed.len(),
+                counted(planned as u64, "partition"),
+                first.name
+            ))
+        }
+        None if partitions.iter().filter(|step| step.status == Status::Completed).count() < planned => {
+            Finish::interrupted(stop)
+        }
+        None => Finish::completed(None),
+    }
+}

@@ -1,0 +1,156 @@
+//! Reads and processes a chunk step's first items. It writes and records nothing.
+
+use std::sync::Arc;
+
+use super::{
+    journal::{Journal, Request},
+    launch::Given,
+    operator::{Operated, OperatorError},
+    place::Place,
+    run::{Facts, Run},
+};
+use crate::{
+    definition::{Body, Job, Sources},
+    domain::{Context, Error, Result, Stop, guard, now, text::suggest},
+    item::{
+        Batch, Checkpoint, Chunk, Fate, StepContext,
+        processor::{Pipeline, Processor},
+    },
+    repository::{Instance, Repository},
+};
+
+const MAX_BAD_RECORDS: usize = 20;
+
+#[derive(Default)]
+pub(crate) struct Preview {
+    pub items: Vec<Context>,
+    /// Bad records, and what the preview left out.
+    pub notes: Vec<String>,
+}
+
+struct Unrecorded;
+
+impl Journal for Unrecorded {
+    fn record(&self, _: &Request) -> Result<i64> {
+        Ok(0)
+    }
+}
+
+/// `calls` lets `run` and `use` processors be called. The repository, if there is one, gives `previous`.
+pub(crate) fn preview(
+    job: Job,
+    id: &str,
+    given: &Given,
+    limit: usize,
+    calls: bool,
+    repository: Option<&Repository>,
+) -> Operated<Preview> {
+    let job = Arc::new(job);
+    let chunk_of = |id: &str| {
+        job.steps.get(id).and_then(|step| if let Body::Chunk(chunk) = &step.body { Some(&**chunk) } else { None })
+    };
+    let Some(chunk) = chunk_of(id) else {
+        let chunks = job.outline.all_elements().map(|element| element.id.as_str()).filter(|id| chunk_of(id).is_some());
+        return Err(OperatorError::invalid(format_args!(
+            "`{id}` is not one of the job's chunk steps; {}",
+            suggest(id, chunks)
+        )));
+    };
+    let name = &job.outline.name;
+    let stored = repository
+        .map(|repository| repository.read(|tables| Ok((tables.watermarks(name)?, tables.latest_params(name)?))));
+    let (previous, latest) = stored.transpose()?.unwrap_or_default();
+    let mut facts = Facts::gather(&job, &Instance { id: 0, launched_at: now(), previous, purged_status: None })?;
+    let sources = Sources {
+        given: (&given.values, &given.folder),
+        kept: &Context::default(),
+        latest: &latest,
+        secrets: &facts.secrets,
+    };
+    facts.params = job.params.resolve(&sources, job.folder(), &facts).map_err(OperatorError::invalid)?;
+    let run = Arc::new(Run {
+        job: job.clone(),
+        facts,
+        state: Default::default(),
+        journal: Arc::new(Unrecorded),
+        supervisor: Arc::default(),
+        listeners: Vec::new(),
+        logs: Default::default(),
+        attempt: 0,
+        abort: Stop::default(),
+        host: None,
+    });
+    let (mut preview, secrets) = (Preview::default(), &run.facts.secrets);
+    let read = guard(|| read_items(chunk, &first_partition(&run, id, &mut preview)?, limit, calls, &mut preview));
+    read.map_err(|error| Error::fatal(secrets.mask(&error.to_string())))?;
+    let (items, notes) = (
+        preview.items.iter().map(|item| secrets.mask_context(item)),
+        preview.notes.iter().map(|note| secrets.mask(note)),
+    );
+    Ok(Preview { items: items.collect(), notes: notes.collect() })
+}
+
+/// The context of the step, inside the first partition of each partitioned step around it.
+fn first_partition(run: &Arc<Run>, id: &str, preview: &mut Preview) -> Result<StepContext> {
+    let mut place = Place::top(run, Vec::new());
+    let context =
+        |place: &Place| place.context(&place.name_of(id), run.open_log(None), &Stop::default(), Arc::default());
+    let around =
+        run.job.outline.all_elements().filter(|element| element.descendants().iter().any(|inner| inner.id == id));
+    for step in around.filter_map(|element| run.job.steps.get(&element.id)) {
+        if let Some(partitioning) = &step.partition {
+            let (plan, why) = partitioning.plan.make(&context(&place))?;
+            let first = plan.first().ok_or_else(|| Error::fatal(why))?;
+            preview.notes.push(format!("this is the partition {}, the first of {}", first.name(), plan.len()));
+            place = place.inside(first);
+        }
+        let env: Vec<_> =
+            step.env.iter().filter_map(|(name, value)| Some((name.clone(), value.get(&place).ok()?))).collect();
+        place.env.extend(env);
+    }
+    Ok(context(&place))
+}
+
+fn read_items(chunk: &Chunk, context: &StepContext, limit: usize, calls: bool, preview: &mut Preview) -> Result<()> {
+    let reach = chunk
+        .process
+        .iter()
+        .position(|processor| processor.options.calls_out() && !calls)
+        .unwrap_or(chunk.process.len());
+    if reach < chunk.process.len() {
+        preview.notes.push(format!(
+            "stopped short of processor {}, which calls other code; add --call to include it",
+            reach + 1
+        ));
+    }
+    let mut reader = chunk.read.options.build(context)?;
+    let fields = reader.open(context, &Checkpoint::default())?;
+    let processors =
+        chunk.process[..reach].iter().filter(|processor| !matches!(processor.options, Processor::Throttle(_)));
+    let mut pipeline = Pipeline::new(context, processors, fields.clone(), Default::default());
+    let (mut batch, label, mut count, mut bad) = (Batch::default(), chunk.read.options.label().into(), 0, 0);
+    let mut read = || {
+        pipeline.open()?;
+        while preview.items.len() < limit
+            && bad < MAX_BAD_RECORDS
+            && batch.read_from(&mut *reader, fields.width(), (&label, count + 1))?
+        {
+            if matches!(batch.records[0].fate, Fate::Kept) {
+                pipeline.process(&mut batch, 0, &mut Err).map_err(|error| error.at(batch.place(0)))?;
+            }
+            match (&batch.records[0].fate, pipeline.output()) {
+                (Fate::Kept, Some(fields)) => preview.items.push(batch.item(0, fields).iter().collect()),
+                (Fate::Refused(_, error), _) if chunk.skip.is_none() => return Err(error.clone().at(batch.place(0))),
+                (Fate::Refused(_, error), _) => {
+                    preview.notes.push(format!("would be skipped: {}: {error}", batch.place(0)));
+                    bad += 1;
+                }
+                _ => {}
+            }
+            batch.clear();
+            count += 1;
+        }
+        Ok(())
+    };
+    read().and(pipeline.close()).and(reader.close())
+}

@@ -1,0 +1,98 @@
+//! What a name in an expression stands for.
+
+use chrono::{DateTime, Utc};
+
+use crate::domain::{Error, Metrics, Result, Value, Zone, text::suggest};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Name {
+    /// A field of the item, or in a decision a metric of its inputs.
+    Bare(String),
+    Param(String),
+    Env(String),
+    Secret(String),
+    JobName,
+    InstanceId,
+    ExecutionId,
+    Step(String, StepProperty),
+    Context(String),
+    Previous(String),
+    Partition(String),
+    CurrentDate,
+    CurrentTimestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum StepProperty {
+    Status,
+    ExitStatus,
+    Metric(String),
+    Context(String),
+}
+
+/// Gives names their values when a step starts.
+pub(crate) trait Scope {
+    /// Never asked for the current date or time.
+    fn value(&self, name: &Name) -> Result<Value<'static>>;
+    fn zone(&self) -> Zone;
+    /// When the instance was first launched.
+    fn launched_at(&self) -> DateTime<Utc>;
+}
+
+impl Name {
+    /// `quoted` tells whether the first part was in double quotes, which makes it a field's name.
+    pub(super) fn from_parts(parts: &[String], quoted: bool) -> Result<Self, String> {
+        let first = parts[0].to_lowercase();
+        let rest: Vec<&str> = parts[1..].iter().map(String::as_str).collect();
+        Ok(match (first.as_str(), rest.as_slice()) {
+            ("current_date", []) if !quoted => Self::CurrentDate,
+            ("current_timestamp", []) if !quoted => Self::CurrentTimestamp,
+            (_, []) => Self::Bare(parts[0].clone()),
+            ("params", [name]) => Self::Param(name.to_string()),
+            ("env", [name]) => Self::Env(name.to_string()),
+            ("secrets", [name]) => Self::Secret(name.to_string()),
+            ("context", [key]) => Self::Context(key.to_string()),
+            ("partition", [key]) => Self::Partition(key.to_string()),
+            ("previous", ["context", key]) => Self::Previous(key.to_string()),
+            ("job", ["name"]) => Self::JobName,
+            ("job", ["instance_id"]) => Self::InstanceId,
+            ("job", ["execution_id"]) => Self::ExecutionId,
+            ("steps", [id, "status"]) => Self::Step(id.to_string(), StepProperty::Status),
+            ("steps", [id, "exit_status"]) => Self::Step(id.to_string(), StepProperty::ExitStatus),
+            ("steps", [id, "context", key]) => Self::Step(id.to_string(), StepProperty::Context(key.to_string())),
+            ("steps", [id, metric]) if Metrics::NAMES.contains(metric) => {
+                Self::Step(id.to_string(), StepProperty::Metric(metric.to_string()))
+            }
+            (root, rest) => return Err(format!("unknown name `{}`; {}", parts.join("."), hint(root, rest))),
+        })
+    }
+
+    pub(super) fn resolve(&self, scope: &dyn Scope) -> Result<Value<'static>> {
+        match self {
+            Self::CurrentDate => Ok(scope.zone().clock(scope.launched_at()).date_naive().into()),
+            Self::CurrentTimestamp => Ok(scope.launched_at().into()),
+            other => scope.value(other),
+        }
+    }
+
+    /// For a scope in which this name means nothing.
+    pub fn unavailable(&self) -> Error {
+        match self {
+            Self::Bare(name) => Error::fatal(format_args!("unknown name `{name}`; text needs quotes: '{name}'")),
+            _ => Error::fatal("this name has no value here"),
+        }
+    }
+}
+
+fn hint(root: &str, rest: &[&str]) -> String {
+    let roots = ["params", "env", "secrets", "job", "steps", "context", "previous", "partition"];
+    match (root, rest) {
+        ("steps", [_]) => "write steps.ID.PROPERTY, and quote an id with a dash: steps.\"a-b\".status".into(),
+        ("steps", [_, property]) => suggest(property, Metrics::NAMES.into_iter().chain(["status", "exit_status"])),
+        ("steps", _) => "write steps.ID.context.KEY".into(),
+        ("job", [property, ..]) => suggest(property, ["name", "instance_id", "execution_id"]),
+        ("previous", _) => "write previous.context.KEY".into(),
+        _ if roots.contains(&root) => format!("write {root}.NAME"),
+        _ => format!("{} (a field with a dot in its name needs double quotes)", suggest(root, roots)),
+    }
+}

@@ -1,0 +1,161 @@
+use chrono::{DateTime, Utc};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::*;
+use crate::domain::{ErrorKind, Zone};
+
+struct Fixed;
+
+impl Scope for Fixed {
+    fn value(&self, name: &Name) -> Result<Value<'static>> {
+        match name {
+            Name::Param(_) => Ok(Value::Int(7)),
+            Name::Context(_) => Ok(Value::Null),
+            Name::Bare(name) if name == "user" => Ok("ada".into()),
+            other => Err(other.unavailable()),
+        }
+    }
+
+    fn zone(&self) -> Zone {
+        Zone(Some(chrono_tz::Asia::Tokyo))
+    }
+
+    fn launched_at(&self) -> DateTime<Utc> {
+        "2026-12-24T20:00:00Z".parse().unwrap()
+    }
+}
+
+fn evaluate(source: &str) -> Result<Value<'static>> {
+    source.parse::<Expression>().unwrap().evaluate(&Fixed)
+}
+
+#[test]
+fn expressions_give_what_sql_gives() {
+    for (source, expected) in [
+        ("3 * 1.10", "3.30"),
+        ("0 * 1.10", "0.00"),
+        ("0.00 + 5", "5.00"),
+        ("10 / 4 - -1", "3.5"),
+        ("10.00 / 2", "5"),
+        ("10 / 3", "3.333333333333333333333333333"),
+        ("round(1 / 3 * 119.25, 2)", "39.75"),
+        ("-7 % 3", "-1"),
+        ("2 + 3 * 4 || 'x'", "'14x'"),
+        ("NOT 1 = 2 AND NULL IS NULL", "true"),
+        ("NULL AND false", "false"),
+        ("NULL AND true", "NULL"),
+        ("3 NOT IN (1, NULL)", "NULL"),
+        ("3 NOT BETWEEN 1 AND 2 AND true", "true"),
+        ("NULL IS NOT TRUE", "true"),
+        ("NULL IS DISTINCT FROM 1", "true"),
+        ("'50%' LIKE '%\\%'", "true"),
+        ("'a.c' LIKE 'a_c' AND 'abc' NOT LIKE 'a.c'", "true"),
+        ("CASE params.x WHEN 1 THEN 1 / 0 WHEN 7 THEN 'seven' END", "'seven'"),
+        ("CAST('03/04/2026' AS date(%d/%m/%Y))", "2026-04-03"),
+        ("CAST(2.000 AS int) + '5'::int", "7"),
+        ("CAST(2.345 AS decimal(2))", "2.35"),
+        ("round(1250, -2)", "1300"),
+        ("round(CAST(2.675 AS float), 2)", "2.68"),
+        ("greatest(1, NULL, 2.5)", "2.5"),
+        ("coalesce(context.unset, upper(user))", "'ADA'"),
+        ("substr('abcdef', 0, 3) || split_part('a;b', ';', -1) || rpad('xyz', 2)", "'abbxy'"),
+        ("regexp_replace('ab', '(a)(b)', '\\2$\\1')", "'b$a'"),
+        ("regexp_extract('INV-042', '-([0-9]+)')", "'042'"),
+        ("json_get('{\"a\": {\"b\": [1, 2.50]}}', 'a.b.1')", "2.50"),
+        ("current_date", "2026-12-25"),
+        ("to_char(current_timestamp, '%H:%M')", "'05:00'"),
+        ("TIMESTAMP '2026-12-25 09:00' > DATE '2026-12-25'", "true"),
+        ("substr(sha256('abc'), 1, 8)", "'ba7816bf'"),
+    ] {
+        assert_eq!(evaluate(source).map(|value| value.literal()).as_deref(), Ok(expected), "{source}");
+    }
+}
+
+#[test]
+fn a_fault_of_values_is_skippable_and_one_of_types_is_not() {
+    for source in [
+        "1 / 0",
+        "9223372036854775807 + 1",
+        "CAST(1.5 AS int)",
+        "CAST('x' AS date)",
+        "DATE '9999-12-31' + 1",
+        "79228162514264337593543950.33 * 1000.5",
+        "7922816251426433759354395033.5 + 0.01",
+        "lpad('', 99999999999)",
+    ] {
+        assert_eq!(evaluate(source).unwrap_err().kind(), ErrorKind::Invalid, "{source}");
+    }
+    for source in ["'5' > 4", "'5' + 1", "upper(1)", "1 AND true", "to_char(current_date, '%Q')"] {
+        assert_eq!(evaluate(source).unwrap_err().kind(), ErrorKind::Fatal, "{source}");
+    }
+}
+
+#[test]
+fn mistakes_are_named() {
+    let deep = "(".repeat(10_000);
+    let long = "1 + ".repeat(10_000) + "1";
+    for (source, word) in [
+        ("1 = 1 oops", "`oops`"),
+        ("a == 1", "write `=`"),
+        ("uper(a)", "`upper`"),
+        ("substr(a)", "2 or 3"),
+        ("steps.a-b.status", "quote"),
+        ("steps.a.red_count", "`read_count`"),
+        ("'open", "not closed"),
+        ("DATE '2026-13-01'", "not a date"),
+        (&deep, "more than"),
+        (&long, "more than"),
+    ] {
+        let fault = source.parse::<Expression>().unwrap_err();
+        assert!(fault.contains(word), "{fault}");
+    }
+}
+
+#[test]
+fn templates_render_once_and_refuse_null() {
+    let render = |source: &str| source.parse::<Template>().unwrap().render(&Fixed);
+    assert_eq!(render("a-${{ params.x + 1 }}-${{ '${{ x }}' }}").unwrap(), "a-8-${{ x }}");
+    assert!(render("${{ context.unset }}").unwrap_err().to_string().contains("null"));
+}
+
+#[test]
+fn an_explanation_shows_the_values() {
+    assert_eq!(
+        "params.x > 0 AND user = 'x'".parse::<Expression>().unwrap().explain(&Fixed),
+        "params.x (7) > 0 AND user ('ada') = 'x'"
+    );
+}
+
+fn any_expression() -> impl Strategy<Value = String> {
+    let words = |list: &'static str| prop::sample::select(list.split(';').collect::<Vec<_>>());
+    let atoms = words(
+        "0;-1;2;28;9223372036854775807;(-9223372036854775807 - 1);0.0000000000000000000000000001;\
+         79228162514264337593543950335;1.5;CAST('1e308' AS float);NULL;true;'';'東%_';'%Y%s%z';'(';'[1]';\
+         DATE '0001-01-01';DATE '9999-12-31';current_timestamp",
+    );
+    atoms.prop_map(String::from).prop_recursive(3, 16, 3, move |inner| {
+        let functions = words(
+            "upper;trim;length;substr;replace;split_part;lpad;regexp_like;regexp_replace;regexp_extract;coalesce;nullif;\
+             least;abs;round;floor;ceil;year;add_months;to_date;to_timestamp;to_char;json_get;-",
+        );
+        prop_oneof![
+            (inner.clone(), words("+;-;*;/;%;||;=;<;AND;LIKE"), inner.clone()).prop_map(|(a, op, b)| format!("({a} {op} {b})")),
+            (functions, prop::collection::vec(inner.clone(), 1..4)).prop_map(|(name, args)| format!("{name}({})", args.join(", "))),
+            (inner, words("int;decimal(28);float;bool;date;timestamp;text")).prop_map(|(a, to)| format!("CAST({a} AS {to})")),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn no_expression_panics(source in prop_oneof![4 => any_expression(), 1 => "[a-c0-9 .,()'\"東*|<=:-]{0,12}"]) {
+        if let Ok(expression) = source.parse::<Expression>() {
+            let compiled = expression.compile(&Fixed, &NoFields);
+            if let Ok(compiled) = compiled && let Ok(value) = compiled.evaluate(&NoFields) && let (Some(found), Some(predicted)) = (value.kind(), compiled.kind()) {
+                prop_assert_eq!(found.widen(predicted), predicted);
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Finds the files that a path or a glob names.
+
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+
+use crate::domain::{At, Error, Result};
+
+/// Sorted. A path that exists as written is never taken for a glob, and a wildcard passes over hidden files,
+/// among them outputs that are still being written.
+pub(crate) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    let literal = folder.join(pattern);
+    if literal.exists() {
+        return Ok(vec![literal]);
+    }
+    let full = match literal.strip_prefix(folder) {
+        Ok(inside) => format!("{}/{}", Pattern::escape(&folder.to_string_lossy()), inside.display()),
+        Err(_) => pattern.into(),
+    };
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let place = || format!("the glob `{pattern}`");
+    let found = glob::glob_with(&full, options).map_err(|error| Error::fatal(error.msg)).at(place())?;
+    let mut files: Vec<PathBuf> = found.collect::<Result<_, _>>().at(place())?;
+    files.retain(|file| !file.is_dir());
+    files.sort();
+    Ok(files)
+}
+
+pub(crate) fn is_glob(pattern: &str) -> bool {
+    pattern.contains(['*', '?', '['])
+}
+
+pub(crate) fn at_least_one(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    let files = matching(folder, pattern)?;
+    let fault = if is_glob(pattern) { "no file matches" } else { "no such file:" };
+    match files.as_slice() {
+        [] => Err(Error::fatal(format_args!("{fault} {pattern} (relative paths start at {})", folder.display()))),
+        [only] if only.is_dir() => Err(Error::fatal(format_args!("{pattern} is a folder; name a file, or use a glob"))),
+        _ => Ok(files),
+    }
+}
+
+/// A path as the job file would spell it.
+pub(crate) fn shown(folder: &Path, path: &Path) -> String {
+    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+}
+
+pub(crate) fn is_gzip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+/// Makes a new name, or a rename, survive a power cut.
+pub(crate) fn sync_folder_of(file: &Path) -> std::io::Result<()> {
+    file.parent().map_or(Ok(()), |folder| std::fs::File::open(folder)?.sync_all())
+}

@@ -1,0 +1,188 @@
+//! Option types that the job loader fills in a special way.
+
+use std::{any::Any, borrow::Cow, fmt, marker::PhantomData};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, SeqAccess},
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    domain::{Error, Result, mask_passwords},
+    expr::{FromText, Scope, Template, Templated},
+};
+
+/// A component's options, together with the way they were written, by which a restart notices a change.
+pub(crate) struct Sourced<T> {
+    pub options: T,
+    /// Each scalar with the keys that lead to it, sorted.
+    scalars: Vec<(String, String)>,
+}
+
+impl Sourced<()> {
+    /// The loader answers this name with a list of two: the scalars as JSON, and the options.
+    pub const MARKER: &'static str = "$sourced";
+}
+
+impl<T> Sourced<T> {
+    /// Stands for the options with their templates filled in. Stored in checkpoints, so its recipe is fixed.
+    /// What may change between executions is left out: a password and a footer.
+    pub fn fingerprint(&self, scope: &dyn Scope) -> Result<u64> {
+        let mut all = String::new();
+        for (path, text) in self.scalars.iter().filter(|(path, _)| !path.ends_with("/footer")) {
+            let rendered =
+                text.parse::<Template>().map_or_else(|_| Ok(text.clone()), |template| template.render(scope))?;
+            all += &format!("{path}\0{}\0", mask_passwords(&rendered));
+        }
+        Ok(xxh3_64(all.as_bytes()))
+    }
+
+    /// The text of one of the component's own options.
+    pub fn written(&self, option: &str) -> Option<&str> {
+        self.scalars.iter().find(|(path, _)| path.splitn(3, '/').nth(2) == Some(option)).map(|(_, text)| text.as_str())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Sourced<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+        impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Visitor<T> {
+            type Value = Sourced<T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("options")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, mut both: A) -> Result<Self::Value, A::Error> {
+                let scalars = serde_json::from_str(&both.next_element::<String>()?.unwrap_or_default());
+                let options = both.next_element()?.ok_or_else(|| de::Error::invalid_length(1, &self))?;
+                Ok(Sourced { options, scalars: scalars.map_err(de::Error::custom)? })
+            }
+        }
+        deserializer.deserialize_newtype_struct(Sourced::MARKER, Visitor(PhantomData))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Sourced<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
+}
+
+/// A list, which may be written as its only item.
+pub(crate) struct OneOrMany<T>(pub Vec<T>);
+
+impl OneOrMany<()> {
+    pub const MARKER: &'static str = "$one_or_many";
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename = "$one_or_many")]
+        struct Marked<T>(Vec<T>);
+        Marked::deserialize(deserializer).map(|list| Self(list.0))
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "OneOrMany".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let item = generator.subschema_for::<T>();
+        json_schema!({"anyOf": [item, {"type": "array", "items": item}]})
+    }
+}
+
+/// `use: {name, with}`. The loader checks it, keeps it, and leaves its number here.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename = "$use")]
+pub(crate) struct Use(pub usize);
+
+impl Use {
+    pub const MARKER: &'static str = "$use";
+
+    /// `T` is the boxed trait of the component's role.
+    pub fn build<T: 'static>(self, components: &dyn Components, scope: &dyn Scope) -> Result<T> {
+        let built = components.build(self, scope)?.downcast();
+        built.map(|component| *component).map_err(|_| Error::fatal("the component has another role"))
+    }
+}
+
+impl JsonSchema for Use {
+    fn schema_name() -> Cow<'static, str> {
+        "Use".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "A component that was registered through the Rust library",
+            "type": "object",
+            "properties": {"name": {"type": "string"}, "with": {"description": "The component's own options"}},
+            "required": ["name"],
+            "additionalProperties": false
+        })
+    }
+}
+
+/// Makes the custom components that a job names.
+pub(crate) trait Components: Send + Sync {
+    fn build(&self, component: Use, scope: &dyn Scope) -> Result<Box<dyn Any>>;
+}
+
+/// The character between the fields of a CSV file.
+pub(crate) struct Delimiter(pub u8);
+
+/// The character around a CSV field, if there is one.
+pub(crate) struct Quote(pub Option<u8>);
+
+fn punctuation(text: &str) -> Option<u8> {
+    match text.as_bytes() {
+        [byte] if !byte.is_ascii_alphanumeric() && !matches!(byte, b'\n' | b'\r') => Some(*byte),
+        _ => None,
+    }
+}
+
+impl FromText for Delimiter {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let byte =
+            if matches!(text, "tab" | "\\t") { Some(b'\t') } else { punctuation(text).filter(|byte| *byte != b'"') };
+        byte.map(Self).ok_or_else(|| format!("`{text}` can't be a delimiter; give one ASCII sign in quotes, or tab"))
+    }
+}
+
+impl FromText for Quote {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let quote = if text == "none" { Some(None) } else { punctuation(text).map(Some) };
+        quote.map(Self).ok_or_else(|| format!("`{text}` can't be a quote; give one ASCII sign, or none"))
+    }
+}
+
+/// A scalar whose key doesn't tell its type, so that its quotes do.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename = "$plain")]
+#[schemars(with = "Templated<String>")]
+pub(crate) struct Plain {
+    pub text: Templated<String>,
+    pub is_quoted: bool,
+}
+
+impl Plain {
+    pub const MARKER: &'static str = "$plain";
+}

@@ -1,0 +1,119 @@
+//! `run`: a long-lived program in any language, spoken to in JSON lines.
+
+use super::{ItemProcessor, Verdict};
+use crate::{
+    domain::{Error, Result, Stop, Type, Value, text::excerpt},
+    item::{Checkpoint, Fields, ItemMut, StepContext, json_object},
+    process::{Command, Running},
+};
+
+pub(super) struct Program {
+    running: Running,
+    stop: Stop,
+    input: Fields,
+    /// The fields that the first answer fixed, in this execution or an earlier one.
+    output: Option<Vec<String>>,
+    has_answered: bool,
+    line: Vec<u8>,
+}
+
+impl Program {
+    pub fn new(command: &Command, step: &StepContext) -> Result<Self> {
+        Ok(Self {
+            running: Running::converse(&step.shell, &command.arguments(step.scope())?, &[])?,
+            stop: step.stop.patient(),
+            input: Fields::default(),
+            output: None,
+            has_answered: false,
+            line: Vec::new(),
+        })
+    }
+
+    fn fix_fields(&mut self, names: Vec<String>, fields: &mut Fields) -> Result<()> {
+        fields.reshape(Vec::new())?;
+        names.iter().try_for_each(|name| fields.append(name, None).map(drop))?;
+        fields.provisional = false;
+        self.output = Some(names);
+        Ok(())
+    }
+
+    fn ask(&mut self, item: &ItemMut) -> Result<String> {
+        self.line.clear();
+        item.as_item().seen_as(&self.input).write_json(&mut self.line);
+        self.line.push(b'\n');
+        self.running.send(&self.line);
+        match self.running.next_line(&self.stop)? {
+            Some(answer) => String::from_utf8(answer).map_err(|_| Error::fatal("the program's answer isn't UTF-8")),
+            None => Err(Error::fatal(format_args!(
+                "the program ended early, without an answer: it {}",
+                self.running.wait(&self.stop)?
+            ))),
+        }
+    }
+
+    /// JSON has no dates, so a field that went out as one is one again if it still reads as one.
+    fn with_sent_type<'a>(&self, name: &str, value: Value<'a>, item: &ItemMut) -> Value<'a> {
+        let sent = self.input.find(name).and_then(|field| item.as_item().value(field.slot).kind());
+        let dated = sent.filter(|kind| matches!(kind, Type::Date | Type::Timestamp)).zip(value.as_str());
+        dated.and_then(|(kind, text)| Value::restore(kind, text.into())).unwrap_or(value)
+    }
+}
+
+impl ItemProcessor for Program {
+    fn open(&mut self, _: &StepContext, fields: &mut Fields, checkpoint: &Checkpoint) -> Result<()> {
+        self.input = fields.clone();
+        fields.provisional = true;
+        checkpoint.get()?.map_or(Ok(()), |names| self.fix_fields(names, fields))
+    }
+
+    fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict> {
+        let answer = self.ask(item)?;
+        if answer.trim() == "null" {
+            return Ok(Verdict::Filter);
+        }
+        let entries = json_object::parse(&answer).map_err(|_| {
+            let answer = excerpt(&answer);
+            Error::fatal(format_args!("the program answered `{answer}`, not a JSON object or null; it may print anything else to standard error"))
+        })?;
+        match entries.iter().find(|(key, _)| key == "$invalid" || key == "$retry") {
+            Some((key, why)) if key == "$invalid" => return Err(Error::invalid(why)),
+            Some((_, why)) => return Err(Error::transient(why)),
+            None => {}
+        }
+        if self.output.is_none() {
+            self.fix_fields(entries.iter().map(|(key, _)| key.to_string()).collect(), item.fields)?;
+        }
+        for (key, value) in entries {
+            let Some(slot) = item.fields.find(&key).map(|field| field.slot) else {
+                return Err(match self.has_answered {
+                    true => Error::invalid(format_args!(
+                        "the program's answer has the key `{key}`, which its first answer hadn't"
+                    )),
+                    false => Error::fatal(format_args!(
+                        "the program's fields have changed (`{key}` is new); start the step again with --from"
+                    )),
+                });
+            };
+            item.set_slot(slot, &self.with_sent_type(&key, value, item));
+        }
+        self.has_answered = true;
+        Ok(Verdict::Keep)
+    }
+
+    fn checkpoint(&mut self) -> Result<Checkpoint> {
+        Ok(Checkpoint::of(self.output.clone()))
+    }
+
+    /// An answer too many means that answers were matched with the wrong items.
+    fn close(&mut self) -> Result<()> {
+        self.running.close_input();
+        while let Some(line) = self.running.next_line(&self.stop)? {
+            if json_object::parse(&String::from_utf8_lossy(&line)).is_ok() || line.trim_ascii() == b"null" {
+                return Err(Error::fatal(
+                    "the program gave more answers than it got items; mend it, and start the step again with --from",
+                ));
+            }
+        }
+        self.running.wait(&self.stop)?.check()
+    }
+}

@@ -1,0 +1,199 @@
+use std::collections::VecDeque;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    ItemReader,
+    typing::{Column, Types, Typing, fields_of},
+};
+use crate::{
+    db::{self, Address, Connection, Row, Sql, Statement, quote},
+    domain::{At, Error, ErrorKind, Result, Value, text::listing},
+    expr::{Expression, Templated},
+    item::{Checkpoint, Fields, NewItem, OneOrMany, StepContext},
+};
+
+/// The rows of a query, in the order of its key.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "SqlReader")]
+pub(crate) struct Options {
+    /// A postgres:// URL, or the path of a SQLite file.
+    db: Templated<String>,
+    query: Sql,
+    /// The value of each :name in the query.
+    #[serde(default)]
+    bind: IndexMap<String, Expression>,
+    /// Types to convert columns to.
+    #[serde(default)]
+    types: Types,
+    /// The column, or list of columns, that is unique and never null. A restart resumes after the last key.
+    pub(super) key: Option<OneOrMany<Templated<String>>>,
+}
+
+/// Keys are kept as the database gave them, so that it compares them as it would its own.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Saved {
+    last: Row,
+    /// The greatest key at the first start: rows that come later, perhaps from this very step, aren't read.
+    greatest: Row,
+    bound_values: u64,
+}
+
+pub(super) struct SqlReader {
+    step: StepContext,
+    address: Address,
+    query: Statement,
+    parameters: Row,
+    typing: Typing,
+    key: Vec<String>,
+    described: Vec<db::Column>,
+    columns: Vec<Column>,
+    connection: Option<Box<dyn Connection>>,
+    page: VecDeque<db::Fetched>,
+    saved: Saved,
+}
+
+impl Options {
+    pub(super) fn build(&self, step: &StepContext) -> Result<SqlReader> {
+        let address = step.address(&self.db)?;
+        let query = self.query.query(address.dialect())?;
+        Ok(SqlReader {
+            step: step.clone(),
+            parameters: db::bind(&query, &self.bind, step.scope())?,
+            address,
+            query,
+            typing: Typing::new(&self.types, &[], (None, None), step.scope())?,
+            key: self.key.iter().flat_map(|key| &key.0).map(|name| name.get(step.scope())).collect::<Result<_>>()?,
+            described: Vec::new(),
+            columns: Vec::new(),
+            connection: None,
+            page: VecDeque::new(),
+            saved: Saved::default(),
+        })
+    }
+}
+
+impl SqlReader {
+    fn connect(&self) -> Result<Box<dyn Connection>> {
+        self.address.connect(false, &self.step.stop, self.step.scope().zone())
+    }
+
+    fn each_key(&self, spell: impl Fn(&str) -> String, joint: &str) -> String {
+        self.key.iter().map(|name| spell(&format!("q.{}", quote(name)))).collect::<Vec<_>>().join(joint)
+    }
+
+    fn greatest_key(&self) -> Result<Row> {
+        let (keys, present) =
+            (self.each_key(str::to_string, ", "), self.each_key(|key| format!("{key} IS NOT NULL"), " AND "));
+        let order = self.each_key(|key| format!("{key} DESC"), ", ");
+        let mut connection = self.connect()?;
+        let sql = format!("SELECT {keys} FROM ({}\n) AS q WHERE {present} ORDER BY {order} LIMIT 1", self.query.text);
+        connection.open_cursor(&sql, &self.parameters)?;
+        Ok(connection.fetch(&[])?.pop().transpose()?.unwrap_or_default())
+    }
+
+    /// Each row is followed by its key, and by whether the next row has the same one. The database says so,
+    /// by its own collation, before the first of the two is committed and the second could be passed over.
+    fn open_cursor(&self) -> Result<Box<dyn Connection>> {
+        let (mut connection, mut parameters) = (self.connect()?, self.parameters.clone());
+        let mut sql = format!("SELECT * FROM ({}\n) AS q", self.query.text);
+        if !self.key.is_empty() {
+            let keys = self.each_key(str::to_string, ", ");
+            let mut bounds = vec!["true".to_string()];
+            for (operator, key) in [(">", &self.saved.last), ("<=", &self.saved.greatest)] {
+                let numbers = (1..=key.len()).map(|at| connection.dialect().parameter(parameters.len() + at));
+                bounds.extend(
+                    (!key.is_empty())
+                        .then(|| format!("({keys}) {operator} ({})", numbers.collect::<Vec<_>>().join(", "))),
+                );
+                parameters.extend(key.iter().cloned());
+            }
+            sql = format!(
+                "SELECT q.*, {keys}, CASE WHEN {} THEN 'repeated' END FROM ({}\n) AS q WHERE {} OR {} \
+                 WINDOW w AS (ORDER BY {keys}) ORDER BY {keys}",
+                self.each_key(|key| format!("{key} = lead({key}) OVER w"), " AND "),
+                self.query.text,
+                bounds.join(" AND "),
+                self.each_key(|key| format!("{key} IS NULL"), " OR "),
+            );
+        }
+        connection.open_cursor(&sql, &parameters).map(|()| connection)
+    }
+
+    /// A lost connection is made anew on the next call, after the last key.
+    fn next_row(&mut self) -> Result<Option<Row>> {
+        if self.page.is_empty() {
+            let mut connection = self.connection.take().map_or_else(|| self.open_cursor(), Ok)?;
+            self.page = connection.fetch(&self.described)?.into();
+            self.connection = Some(connection);
+        }
+        self.page.pop_front().transpose()
+    }
+
+    fn check_key(&self, key: &[Value], repeats: bool) -> Result<()> {
+        let fault = match key.iter().any(Value::is_null) {
+            true => "is null in a row".to_string(),
+            false if repeats => {
+                format!("is repeated: two rows have {}", key.iter().map(Value::literal).collect::<Vec<_>>().join(", "))
+            }
+            false => return Ok(()),
+        };
+        let names = listing(self.key.iter().map(String::as_str));
+        Err(Error::fatal(format_args!(
+            "the query's key {names} {fault}; `key` must name columns that are unique and never null"
+        )))
+    }
+}
+
+/// What goes wrong in a query is no single record's fault.
+fn never_skipped(error: Error) -> Error {
+    if error.is_skippable() { error.with_kind(ErrorKind::Fatal) } else { error }.at("the query")
+}
+
+impl ItemReader for SqlReader {
+    fn open(&mut self, _: &StepContext, checkpoint: &Checkpoint) -> Result<Fields> {
+        self.described = self.connect()?.describe(&self.query.text, &self.parameters).map_err(never_skipped)?;
+        let names: Vec<String> = self.described.iter().map(|column| column.name.clone()).collect();
+        self.typing.require(&names).at("the query")?;
+        let spelt = Fields::new(&names).at("the query")?;
+        self.key = self.key.iter().map(|name| Ok(spelt.get(name).at("`key`")?.name.clone())).collect::<Result<_>>()?;
+        self.columns = self.typing.columns(&names);
+        let bound_values = xxh3_64(&serde_json::to_vec(&self.parameters)?);
+        self.saved = match checkpoint.get::<Saved>()? {
+            Some(saved) if saved.bound_values != bound_values => {
+                return Err(Error::fatal("the query's `bind` values have changed; start the step again with --from"));
+            }
+            Some(saved) => saved,
+            None if self.key.is_empty() => Saved::default(),
+            None => Saved { last: Vec::new(), greatest: self.greatest_key().map_err(never_skipped)?, bound_values },
+        };
+        fields_of(&self.columns, |at| self.described[at].kind)
+    }
+
+    fn read(&mut self, item: &mut NewItem<'_>) -> Result<bool> {
+        let Some(mut row) = self.next_row().map_err(never_skipped)? else { return Ok(false) };
+        let mut key = row.split_off(self.columns.len());
+        let repeats = key.pop().is_some_and(|mark| !mark.is_null());
+        self.check_key(&key, repeats)?;
+        self.saved.last = key;
+        let converted =
+            row.iter().zip(&self.columns).map(|(value, column)| self.typing.convert(value.borrowed(), column));
+        match converted.collect::<Result<Vec<_>>>() {
+            Ok(values) => values.into_iter().for_each(|value| item.push(value)),
+            Err(error) => {
+                // The rejects file shows the row as it came.
+                row.into_iter().for_each(|value| item.push(value));
+                return Err(error);
+            }
+        }
+        Ok(true)
+    }
+
+    fn checkpoint(&mut self) -> Result<Checkpoint> {
+        Ok(Checkpoint::of(self.saved.clone()))
+    }
+}

@@ -1,0 +1,187 @@
+//! The options `types`, `nulls`, `decimal` and `thousands`, and the rules for headers, which all readers share.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use crate::{
+    domain::{
+        Conventions, DeclaredType, Error, ErrorKind, Result, Type, Value,
+        text::{listing, name_key},
+    },
+    expr::{Scope, Templated, cast},
+    item::Fields,
+};
+
+/// A title above the header may have this many lines, less one.
+pub(super) const HEADER_SEARCH_LINES: usize = 50;
+
+pub(super) type Types = IndexMap<String, Templated<DeclaredType>>;
+
+/// Declares a file reader's options: its own, and those that all have. serde's `flatten` would lose their positions.
+macro_rules! file_options {
+    ($(#[$attribute:meta])* { $($own:tt)* }) => {
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        $(#[$attribute])*
+        pub(crate) struct Options {
+            /// A file, or a glob whose files are read in sorted order.
+            path: Templated<String>,
+            $($own)*
+            /// Types of fields: text, int, decimal, decimal(2), float, bool, date, date(%d/%m/%Y), timestamp.
+            #[serde(default)]
+            types: super::typing::Types,
+            /// Texts that stand for null.
+            #[serde(default)]
+            nulls: Vec<Templated<String>>,
+            /// The decimal mark. Default: a point.
+            decimal: Option<Templated<char>>,
+            /// The mark between groups of digits. Default: none.
+            thousands: Option<Templated<char>>,
+        }
+
+        impl Options {
+            fn typing(&self, scope: &dyn crate::expr::Scope) -> Result<Typing> {
+                let marks = (Templated::optional(&self.decimal, scope)?, Templated::optional(&self.thousands, scope)?);
+                Typing::new(&self.types, &self.nulls, marks, scope)
+            }
+        }
+    };
+}
+pub(super) use file_options;
+
+pub(super) struct Typing {
+    /// By name key: the spelling in `types`, and the type.
+    declared: IndexMap<String, (String, DeclaredType)>,
+    nulls: Vec<String>,
+    conventions: Conventions,
+}
+
+/// One field of the input.
+#[derive(Clone)]
+pub(super) struct Column {
+    pub name: String,
+    pub declared: Option<DeclaredType>,
+    /// Whether its text passes through without being looked at.
+    pub is_plain: bool,
+}
+
+impl Typing {
+    pub fn new(
+        types: &Types,
+        nulls: &[Templated<String>],
+        marks: (Option<char>, Option<char>),
+        scope: &dyn Scope,
+    ) -> Result<Self> {
+        let (decimal, thousands) = (marks.0.unwrap_or(if marks.1 == Some('.') { ',' } else { '.' }), marks.1);
+        if Some(decimal) == thousands
+            || [decimal].iter().chain(&thousands).any(|mark| mark.is_alphanumeric() || *mark == '-')
+        {
+            return Err(Error::fatal("`decimal` and `thousands` must be two different marks, such as , and ."));
+        }
+        Fields::new(types.keys()).map_err(|error| error.at("`types`"))?;
+        let declared = types.iter().map(|(name, declared)| Ok((name_key(name), (name.clone(), declared.get(scope)?))));
+        Ok(Self {
+            declared: declared.collect::<Result<_>>()?,
+            nulls: nulls.iter().map(|null| null.get(scope)).collect::<Result<_>>()?,
+            conventions: Conventions { decimal, thousands, zone: scope.zone() },
+        })
+    }
+
+    /// The fields in `types` that aren't among these names.
+    pub fn missing(&self, names: &[String]) -> Vec<&str> {
+        let found: HashSet<String> = names.iter().map(|name| name_key(name)).collect();
+        self.declared.iter().filter(|(key, _)| !found.contains(*key)).map(|(_, (name, _))| name.as_str()).collect()
+    }
+
+    pub fn require(&self, names: &[String]) -> Result<()> {
+        match self.missing(names) {
+            missing if missing.is_empty() => Ok(()),
+            missing if names.is_empty() => {
+                Err(Error::fatal(format_args!("there is no header; missing {}", listing(missing))))
+            }
+            missing => Err(Error::fatal(format_args!(
+                "not every field in `types` is there: missing {}; found {}",
+                listing(missing),
+                listing(names.iter().map(String::as_str))
+            ))),
+        }
+    }
+
+    /// The columns for these names, spelt as in `types`.
+    pub fn columns(&self, names: &[String]) -> Vec<Column> {
+        let column = |name: &String| {
+            let (name, declared) =
+                self.declared.get(&name_key(name)).map_or((name, None), |(name, declared)| (name, Some(declared)));
+            let is_plain = self.nulls.is_empty() && declared.is_none_or(|declared| declared.kind == Type::Text);
+            Column { name: name.clone(), declared: declared.cloned(), is_plain }
+        };
+        names.iter().map(column).collect()
+    }
+
+    #[inline]
+    pub fn parse<'a>(&self, text: &'a str, column: &Column) -> Result<Value<'a>> {
+        match &column.declared {
+            _ if self.nulls.iter().any(|null| null == text.trim()) => Ok(Value::Null),
+            Some(declared) => self.conventions.parse(text, declared).map_err(|error| column.locate(error)),
+            None => Ok(text.into()),
+        }
+    }
+
+    /// For sources whose values have types of their own.
+    pub fn convert<'a>(&self, value: Value<'a>, column: &Column) -> Result<Value<'a>> {
+        match (&value, &column.declared) {
+            (Value::Text(_), _) if column.is_plain => Ok(value),
+            (Value::Text(text), _) => self.parse(text, column).map(Value::into_owned),
+            (Value::Timestamp(instant), Some(declared)) if declared.kind == Type::Date => {
+                let clock = self.conventions.zone.clock(*instant).naive_local().to_string();
+                self.conventions
+                    .parse(&clock, &Type::Date.into())
+                    .map(Value::into_owned)
+                    .map_err(|error| column.locate(error))
+            }
+            (_, Some(declared)) => cast(value, declared, self.conventions.zone)
+                .map_err(|error| column.locate(error.with_kind(ErrorKind::Parse))),
+            (_, None) => Ok(value),
+        }
+    }
+}
+
+impl Column {
+    #[cold]
+    pub fn locate(&self, error: Error) -> Error {
+        error.at(format_args!("field `{}`", self.name))
+    }
+}
+
+/// `undeclared` gives the type of a column that `types` doesn't name, where the source knows it.
+pub(super) fn fields_of(columns: &[Column], undeclared: impl Fn(usize) -> Option<Type>) -> Result<Fields> {
+    let mut fields = Fields::default();
+    for (at, column) in columns.iter().enumerate() {
+        fields
+            .append(&column.name, column.declared.as_ref().map(|declared| declared.kind).or_else(|| undeclared(at)))?;
+    }
+    fields.provisional = columns.is_empty();
+    Ok(fields)
+}
+
+pub(super) fn header_names<S: AsRef<str>>(cells: impl IntoIterator<Item = S>) -> Vec<String> {
+    let name = |(at, cell): (usize, S)| match cell.as_ref().trim() {
+        "" => format!("column_{}", at + 1),
+        name => name.to_string(),
+    };
+    cells.into_iter().enumerate().map(name).collect()
+}
+
+/// For each of the first file's columns, its position in a later file of the glob, which may order them otherwise.
+pub(super) fn positions_in(names: &[String], columns: &[Column]) -> Result<Vec<usize>> {
+    let theirs = Fields::new(names)?;
+    let positions: Option<Vec<usize>> = columns.iter().map(|column| Some(theirs.find(&column.name)?.slot)).collect();
+    positions.filter(|_| names.len() == columns.len()).ok_or_else(|| {
+        Error::fatal(format_args!(
+            "its columns ({}) differ from the first file's ({})",
+            listing(theirs.names()),
+            listing(columns.iter().map(|column| column.name.as_str()))
+        ))
+    })
+}

@@ -1,0 +1,84 @@
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::{Components, Use};
+use crate::{
+    db::Address,
+    domain::{Context, Result, Stop, Value},
+    expr::{Name, Scope, Templated},
+    process::Shell,
+};
+
+/// What a component can see of its step: parameters, the step context, the log and stop requests.
+/// It is cheap to clone, so a component may keep the one that `open` gives it.
+#[derive(Clone)]
+pub struct StepContext {
+    pub(crate) name: Arc<str>,
+    pub(crate) shell: Arc<Shell>,
+    pub(crate) scope: Arc<dyn Scope + Send + Sync>,
+    pub(crate) components: Arc<dyn Components>,
+    pub(crate) stop: Stop,
+    pub(crate) values: Arc<Mutex<Context>>,
+}
+
+impl StepContext {
+    /// The step's recorded name: its id, followed by `:NAME` inside a partition.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The job file's folder, to which relative paths are relative.
+    pub fn folder(&self) -> &Path {
+        &self.shell.folder
+    }
+
+    /// A job parameter.
+    pub fn param(&self, name: &str) -> Result<Value<'static>> {
+        self.scope.value(&Name::Param(name.into()))
+    }
+
+    /// One of this partition's values.
+    pub fn partition(&self, name: &str) -> Result<Value<'static>> {
+        self.scope.value(&Name::Partition(name.into()))
+    }
+
+    /// A value of the step context; null if it isn't set.
+    pub fn get(&self, key: &str) -> Value<'static> {
+        self.values.lock().get_or_null(key)
+    }
+
+    /// Sets a value of the step context, which is stored with each commit and which later steps can read.
+    pub fn set<'v>(&self, key: &str, value: impl Into<Value<'v>>) {
+        self.values.lock().set(key, value);
+    }
+
+    /// Adds a line to the step's log.
+    pub fn log(&self, line: impl std::fmt::Display) {
+        self.shell.log.line(&line.to_string());
+    }
+
+    /// Whether the step was asked to stop, or has timed out. Long work should look now and then, and return.
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_requested()
+    }
+
+    pub(crate) fn scope(&self) -> &dyn Scope {
+        &*self.scope
+    }
+
+    pub(crate) fn path(&self, option: &Templated<String>) -> Result<PathBuf> {
+        Ok(self.folder().join(option.get(self.scope())?))
+    }
+
+    pub(crate) fn address(&self, db: &Templated<String>) -> Result<Address> {
+        Address::new(&db.get(self.scope())?, self.folder())
+    }
+
+    pub(crate) fn build<T: 'static>(&self, component: Use) -> Result<T> {
+        component.build(&*self.components, self.scope())
+    }
+}

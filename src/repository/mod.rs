@@ -1,0 +1,120 @@
+//! The job repository: one SQLite file, shared by any number of runs and consoles. No other code knows its SQL.
+
+mod executions;
+mod instances;
+mod journal;
+mod liveness;
+mod opening;
+mod purge;
+mod steps;
+
+use std::path::{Path, PathBuf};
+
+use chrono::{DateTime, Utc};
+pub(crate) use executions::{Definition, Filter, NewExecution};
+pub(crate) use instances::Instance;
+pub(crate) use liveness::Ownership;
+use parking_lot::Mutex;
+use rusqlite::{Connection, Params, Row, TransactionBehavior};
+
+use crate::domain::{At, Context, Result, text::shorten};
+
+pub(crate) struct Repository {
+    /// As the user gave it.
+    path: PathBuf,
+    locks: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+/// The repository's tables, inside one transaction.
+pub(crate) struct Tables<'a> {
+    connection: &'a Connection,
+    locks: &'a Path,
+}
+
+/// Every commit survives a killed process. A power cut may undo the last ones, unless they are synced.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Durability {
+    Synced,
+    Buffered,
+}
+
+impl Repository {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Sees one consistent state, and blocks no writer.
+    pub fn read<T>(&self, work: impl FnOnce(&Tables) -> Result<T>) -> Result<T> {
+        self.transaction(&mut self.connection.lock(), TransactionBehavior::Deferred, work)
+    }
+
+    pub fn write<T>(&self, durability: Durability, work: impl FnOnce(&Tables) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection.lock();
+        let mode =
+            if durability == Durability::Synced { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" };
+        connection.execute_batch(mode)?;
+        self.transaction(&mut connection, TransactionBehavior::Immediate, work)
+    }
+
+    fn transaction<T>(
+        &self,
+        connection: &mut Connection,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Tables) -> Result<T>,
+    ) -> Result<T> {
+        let done = || {
+            let transaction = connection.transaction_with_behavior(behavior)?;
+            let result = work(&Tables { connection: &transaction, locks: &self.locks })?;
+            transaction.commit()?;
+            Result::<T>::Ok(result)
+        };
+        done().at(format_args!("the repository {}", self.path.display()))
+    }
+
+    /// Changes whenever another connection commits. It costs next to nothing, so an idle watcher polls only this.
+    pub fn data_version(&self) -> Result<i64> {
+        Ok(self.connection.lock().pragma_query_value(None, "data_version", |row| row.get(0))?)
+    }
+}
+
+impl Tables<'_> {
+    fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
+        self.execute(sql, params).map(|_| self.connection.last_insert_rowid())
+    }
+
+    fn all<T>(&self, sql: &str, params: impl Params, convert: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.connection.prepare_cached(sql)?.query_and_then(params, convert)?.collect()
+    }
+
+    fn first<T>(&self, sql: &str, params: impl Params, convert: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
+        self.connection.prepare_cached(sql)?.query_and_then(params, convert)?.next().transpose()
+    }
+}
+
+fn scalar<T: rusqlite::types::FromSql>(row: &Row) -> Result<T> {
+    Ok(row.get(0)?)
+}
+
+fn time(row: &Row, column: usize) -> Result<Option<DateTime<Utc>>> {
+    Ok(row.get_ref(column)?.as_str_or_null()?.map(str::parse).transpose()?)
+}
+
+/// An unknown status is an error, never taken for success.
+fn status(row: &Row, column: usize) -> Result<crate::domain::Status> {
+    row.get_ref(column)?.as_str()?.parse().map_err(crate::domain::Error::fatal)
+}
+
+fn json<T: serde::de::DeserializeOwned + Default>(row: &Row, column: usize) -> Result<T> {
+    Ok(row.get_ref(column)?.as_str_or_null()?.map(serde_json::from_str).transpose()?.unwrap_or_default())
+}
+
+/// The columns short_context, serialized_context and typed_context.
+fn context_columns(context: &Context) -> Result<[String; 3]> {
+    let plain = serde_json::to_string(&context.to_json())?;
+    Ok([shorten(&plain, 2499).into_owned(), plain, serde_json::to_string(context)?])
+}

@@ -1,0 +1,97 @@
+//! Creates, recognises and migrates the repository's file.
+
+use std::{
+    fs::{DirBuilder, OpenOptions},
+    io::ErrorKind,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
+
+use super::Repository;
+use crate::domain::{At, Error, Result};
+
+/// Script N takes a repository from version N to N + 1.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"btui");
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl Repository {
+    /// Opens the repository, creating it on first use, and marks runs that were killed.
+    pub fn open(path: &Path) -> Result<Self> {
+        let connect = || {
+            create_file(path)?;
+            let connection = connect(path)?;
+            let mut locks = path.canonicalize()?.into_os_string();
+            locks.push("-locks");
+            Result::<Self>::Ok(Self { path: path.into(), locks: locks.into(), connection: Mutex::new(connection) })
+        };
+        let repository = connect().at(format_args!("can't use {} as the repository", path.display()))?;
+        repository.recover().map(|_| repository)
+    }
+}
+
+fn create_file(path: &Path) -> std::io::Result<()> {
+    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    // An existing file is never opened here: closing it would drop this process's SQLite locks on it.
+    match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let mut connection =
+        Connection::open_with_flags(std::path::absolute(path)?, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // Until the file is known to be ours, closing it must not write to it.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if version(&connection)? < MIGRATIONS.len() {
+        migrate(&mut connection)?;
+    }
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    connection
+        .execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8388608")?;
+    Ok(connection)
+}
+
+/// 0 for an empty file.
+fn version(connection: &Connection) -> Result<usize> {
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let found =
+        connection.query_row(sql, [], |row| Ok((row.get::<_, i32>(0)?, row.get::<_, i64>(1)?, row.get::<_, i64>(2)?)));
+    match found {
+        Ok((0, 0, 0)) => Ok(0),
+        Ok((APPLICATION_ID, version @ 1.., _)) if version as usize <= MIGRATIONS.len() => Ok(version as usize),
+        Ok((APPLICATION_ID, version @ 1.., _)) => Err(Error::fatal(format_args!(
+            "it is from a newer batch-tui (schema version {version}; this one knows {}); upgrade, or choose another with --db",
+            MIGRATIONS.len()
+        ))),
+        Err(error) if error.sqlite_error_code() != Some(ErrorCode::NotADatabase) => Err(error.into()),
+        _ => Err(Error::fatal("it is not a batch-tui repository, and was left untouched; choose another with --db")),
+    }
+}
+
+fn migrate(connection: &mut Connection) -> Result<()> {
+    // Changing the journal mode doesn't wait for other connections by itself.
+    let start = Instant::now();
+    while let Err(error) = connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL") {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || start.elapsed() > BUSY_TIMEOUT {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    MIGRATIONS[version(&transaction)?..].iter().try_for_each(|script| transaction.execute_batch(script))?;
+    transaction.execute_batch(&format!(
+        "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {}",
+        MIGRATIONS.len()
+    ))?;
+    Ok(transaction.commit()?)
+}

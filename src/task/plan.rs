@@ -1,0 +1,180 @@
+use std::{collections::HashSet, num::NonZeroUsize};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    db::{self, Sql},
+    domain::{At, Context, Conventions, Error, Result, Type, Value, text::grouped},
+    expr::{Expression, Scope, Templated},
+    item::{Plain, StepContext, Use, files},
+};
+
+const MAX_PARTITIONS: usize = 100_000;
+
+/// One part of a partitioned step's work: a name, and the values that `partition.X` gives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partition(Context);
+
+impl Partition {
+    /// The name must be unique in the plan.
+    pub fn new(name: &str) -> Self {
+        Self(Context::from_iter([("name", name.into())]))
+    }
+
+    /// Adds a value.
+    #[must_use]
+    pub fn with<'v>(mut self, key: &str, value: impl Into<Value<'v>>) -> Self {
+        self.0.set(key, value);
+        self
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.0.get_or_null("name").to_string()
+    }
+
+    pub(crate) fn values(&self) -> &Context {
+        &self.0
+    }
+}
+
+/// Divides a step's work. The plan is stored, so a restart doesn't ask again.
+pub trait Partitioner: Send {
+    /// The partitions, in the order in which they are to start.
+    fn plan(&mut self, step: &StepContext) -> Result<Vec<Partition>>;
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Plan {
+    /// One partition for each file of a glob, with `name`, `stem` and `path`.
+    Files(Templated<String>),
+    Range(Range),
+    /// Partitions as written, each with a `name`.
+    List(Vec<IndexMap<String, Plain>>),
+    Query(Query),
+    Use(Use),
+}
+
+/// `count` inclusive ranges that cover from..to, with `name`, `from` and `to`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Range {
+    from: Templated<i64>,
+    to: Templated<i64>,
+    count: Templated<NonZeroUsize>,
+}
+
+/// One partition for each row, which needs a `name` column.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Query {
+    db: Templated<String>,
+    query: Sql,
+    #[serde(default)]
+    bind: IndexMap<String, Expression>,
+}
+
+impl Plan {
+    /// The partitions, and what to call the plan if it has none.
+    pub fn make(&self, step: &StepContext) -> Result<(Vec<Partition>, String)> {
+        let scope = step.scope();
+        let (partitions, label): (Vec<Partition>, String) = match self {
+            Self::Files(glob) => {
+                let glob = glob.get(scope)?;
+                let partition = |path: &std::path::PathBuf| {
+                    let name = path.file_name().unwrap_or_default().to_string_lossy();
+                    Partition::new(&name)
+                        .with("stem", name.split('.').next())
+                        .with("path", files::shown(step.folder(), path))
+                };
+                (
+                    files::matching(step.folder(), &glob)?.iter().map(partition).collect(),
+                    format!("no file matches {glob}"),
+                )
+            }
+            Self::Range(range) => {
+                let (from, to) = (range.from.get(scope)?, range.to.get(scope)?);
+                (ranges(from, to, range.count.get(scope)?.get()), format!("the range {from} to {to} is empty"))
+            }
+            Self::List(list) => {
+                (list.iter().map(|entry| listed(entry, scope)).collect::<Result<_>>()?, "the list is empty".into())
+            }
+            Self::Query(Query { db, query, bind }) => {
+                let address = step.address(db)?;
+                let query = query.query(address.dialect())?;
+                let mut connection = address.connect(false, &step.stop, scope.zone())?;
+                let answer = connection
+                    .query(&query.text, &db::bind(&query, bind, scope)?, MAX_PARTITIONS + 1)
+                    .at("the plan's query")?;
+                (
+                    answer.named_rows().map(Partition).collect(),
+                    format!("the query `{}` gives no row", query.text.trim()),
+                )
+            }
+            Self::Use(component) => {
+                (step.build::<Box<dyn Partitioner>>(*component)?.plan(step)?, "the partitioner gives nothing".into())
+            }
+        };
+        check(&partitions).map(|()| (partitions, label))
+    }
+}
+
+fn ranges(from: i64, to: i64, count: usize) -> Vec<Partition> {
+    let (total, count) = (i128::from(to) - i128::from(from) + 1, count as i128);
+    let start = |part: i128| i128::from(from) + part * (total / count) + part.min(total % count);
+    let partition = |part: i128| {
+        Partition(Context::default())
+            .with("name", part as i64)
+            .with("from", start(part) as i64)
+            .with("to", (start(part + 1) - 1) as i64)
+    };
+    (0..count.min(total)).take(MAX_PARTITIONS + 1).map(partition).collect()
+}
+
+/// An unquoted number or bool has its type, if that spells it as it was written: `007` stays text.
+fn listed(entry: &IndexMap<String, Plain>, scope: &dyn Scope) -> Result<Partition> {
+    let value = |Plain { text, is_quoted }: &Plain| {
+        let (template, plain) = (text.template(), Conventions::plain(scope.zone()));
+        let typed = [Type::Int, Type::Decimal, Type::Bool]
+            .into_iter()
+            .filter_map(|kind| plain.parse(template.source(), &kind.into()).ok());
+        match typed.into_iter().find(|value| !is_quoted && !value.is_null() && value.to_string() == template.source()) {
+            Some(value) => Ok(value.into_owned()),
+            None => template.value(scope),
+        }
+    };
+    entry.iter().map(|(key, written)| Ok((key, value(written)?))).collect::<Result<_>>().map(Partition)
+}
+
+fn check(partitions: &[Partition]) -> Result<()> {
+    if partitions.len() > MAX_PARTITIONS {
+        return Err(Error::fatal(format_args!(
+            "the plan has over {} partitions; make them larger",
+            grouped(MAX_PARTITIONS as u64)
+        )));
+    }
+    let mut seen = HashSet::new();
+    partitions.iter().map(Partition::name).try_for_each(|name| match seen.replace(name.clone()) {
+        _ if name.is_empty() => Err(Error::fatal("each partition needs a `name`")),
+        Some(twin) => Err(Error::fatal(format_args!("two partitions have the name `{twin}`"))),
+        None => Ok(()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ranges_cover_everything_larger_first() {
+        let bounds = |from, to, count| -> Vec<String> {
+            let show =
+                |part: &super::Partition| format!("{}..{}", part.0.get_or_null("from"), part.0.get_or_null("to"));
+            super::ranges(from, to, count).iter().map(show).collect()
+        };
+        assert_eq!(bounds(1, 10, 3), ["1..4", "5..7", "8..10"]);
+        assert_eq!(bounds(1, 2, 5), ["1..1", "2..2"]);
+        assert_eq!(bounds(i64::MIN, i64::MAX, 2), ["-9223372036854775808..-1", "0..9223372036854775807"]);
+        assert!(bounds(5, 1, 2).is_empty());
+    }
+}
