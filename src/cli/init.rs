@@ -11,7 +11,28 @@ macro_rules! embedded {
     };
 }
 
-const FILES: &[(&str, &[u8])] = embedded!["assets/job.schema.json"];
+const FILES: &[(&str, &[u8])] = embedded![
+    "assets/job.schema.json",
+    "assets/data/bank-statement.txt",
+    "assets/data/ledger.csv",
+    "assets/data/orders/americas.csv",
+    "assets/data/orders/apac.csv",
+    "assets/data/orders/emea.csv",
+    "assets/data/product-groups.csv",
+    "assets/data/stock-clean.csv",
+    "assets/data/stock-damaged.csv",
+    "assets/data/vendor-prices.csv",
+    "jobs/decision.yaml",
+    "jobs/export.yaml",
+    "jobs/flow.yaml",
+    "jobs/invoices.yaml",
+    "jobs/partition.yaml",
+    "jobs/pipeline.yaml",
+    "jobs/price-list.yaml",
+    "jobs/reconcile.yaml",
+    "jobs/restart.yaml",
+    "jobs/split.yaml",
+];
 
 /// A file that someone has changed is never overwritten.
 pub(super) fn write_examples(folder: &Path) -> Outcome<()> {
