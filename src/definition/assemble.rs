@@ -34,7 +34,17 @@ const MAX_NESTING: usize = 32;
 const MAX_ELEMENTS: usize = 50_000;
 const MAX_FLOWS_IN_SPLIT: usize = 1000;
 
+/// Reading recurses, so it gets a stack that holds the deepest file that is allowed, whichever thread asks.
 pub(super) fn job(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
+    std::thread::scope(|threads| {
+        let reader = std::thread::Builder::new().stack_size(64 << 20);
+        let reading = reader.spawn_scoped(threads, || read(source, file, shown, registry));
+        let reading = reading.map_err(|error| Invalid(format!("error: {shown}: {error}")))?;
+        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
     let mut errors = Vec::new();
     let root = yaml::parse(&source, &mut errors).map_err(|error| refuse(vec![error], shown, &source))?;
     let findings = RefCell::new(Findings::default());

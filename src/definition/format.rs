@@ -13,23 +13,20 @@ use super::{diagnostic::Span, params::Param};
 use crate::{
     domain::{Status, outline::Target},
     expr::{Expression, Templated},
-    item::{Chunk, Use},
+    item::{Chunk, Use, schema_of_content},
     process::Command,
     task::{Decision, Listeners, Move, Plan, Script},
 };
 
 /// A value with its place in the file.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
 #[serde(rename = "$located")]
-#[schemars(with = "T", inline)]
 pub(crate) struct Located<T> {
     pub(super) span: Span,
     pub value: T,
 }
 
 /// None for a part with an error in it, which has been noted; the parts beside it are still read.
-#[derive(JsonSchema)]
-#[schemars(with = "T", inline)]
 pub(crate) struct Recovering<T>(pub(super) Option<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Recovering<T> {
@@ -40,6 +37,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Recovering<T> {
         Ok(Self(Marked::deserialize(deserializer).ok().map(|marked| marked.0)))
     }
 }
+
+schema_of_content!(Located, Recovering);
 
 pub(crate) type Elements = Located<Vec<Recovering<ElementFile>>>;
 

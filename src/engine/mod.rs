@@ -19,6 +19,8 @@ mod retry;
 mod run;
 mod step;
 mod tasklet;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use execution::Launched;
 pub(crate) use launch::{Given, Restart};

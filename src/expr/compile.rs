@@ -34,8 +34,8 @@ pub(crate) struct Compiled {
     expression: Expression,
     root: Node,
     kind: Option<Type>,
-    /// The fields it reads, to show their values when it fails.
-    inputs: Vec<(Name, usize)>,
+    /// What each name stands for, to show the values when it fails.
+    inputs: Vec<(Name, Node)>,
 }
 
 impl Compiled {
@@ -61,10 +61,13 @@ impl Compiled {
         Ok(self.root.truth(item).map_err(|error| self.locate(error, item))? == Some(true))
     }
 
-    /// The source with each field's value beside it.
+    /// The source with each name's value beside it.
     pub fn explain(&self, item: &dyn Slots) -> String {
-        let slot_of = |name: &Name| self.inputs.iter().find(|(known, _)| known == name).map(|(_, slot)| *slot);
-        self.expression.annotate(|name| slot_of(name).map(|slot| item.slot(slot).literal()))
+        self.expression.annotate(|name| match self.inputs.iter().find(|(known, _)| known == name)? {
+            (_, Node::Slot(slot)) => Some(item.slot(*slot).literal()),
+            (_, Node::Constant(value)) => Some(value.literal()),
+            _ => None,
+        })
     }
 
     #[cold]
@@ -76,7 +79,7 @@ impl Compiled {
 struct Binder<'a> {
     scope: &'a dyn Scope,
     fields: &'a dyn FieldNames,
-    inputs: Vec<(Name, usize)>,
+    inputs: Vec<(Name, Node)>,
 }
 
 impl Binder<'_> {
@@ -89,8 +92,12 @@ impl Binder<'_> {
             Tree::Literal(value) => Ok(constant(value.clone())),
             Tree::Name(name, _) => {
                 let field = if let Name::Bare(field) = name { self.fields.locate(field) } else { None };
-                let Some((slot, kind)) = field.transpose()? else { return name.resolve(self.scope).map(constant) };
-                self.inputs.push((name.clone(), slot));
+                let Some((slot, kind)) = field.transpose()? else {
+                    let value = name.resolve(self.scope)?;
+                    self.inputs.push((name.clone(), Node::Constant(value.clone())));
+                    return Ok(constant(value));
+                };
+                self.inputs.push((name.clone(), Node::Slot(slot)));
                 Ok((Node::Slot(slot), kind))
             }
             Tree::Apply(operation, operands) => {

@@ -15,7 +15,7 @@ pub(crate) use batch::{Batch, ChunkEnd, Fate};
 pub use batch::{Item, ItemMut, NewItem};
 pub use checkpoint::Checkpoint;
 pub use fields::Fields;
-pub(crate) use options::{Components, OneOrMany, Plain, Sourced, Use};
+pub(crate) use options::{Components, OneOrMany, Plain, Sourced, Use, schema_of_content};
 pub use processor::{ItemProcessor, Verdict};
 pub use reader::ItemReader;
 pub use step_context::StepContext;

@@ -65,19 +65,27 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Sourced<T> {
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Sourced<T> {
-    fn inline_schema() -> bool {
-        true
-    }
+/// Gives wrappers that a job file doesn't show the schema of what they wrap.
+macro_rules! schema_of_content {
+    ($($wrapper:ident),*) => {$(
+        impl<T: JsonSchema> JsonSchema for $wrapper<T> {
+            fn inline_schema() -> bool {
+                true
+            }
 
-    fn schema_name() -> Cow<'static, str> {
-        T::schema_name()
-    }
+            fn schema_name() -> Cow<'static, str> {
+                T::schema_name()
+            }
 
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<T>()
-    }
+            fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+                generator.subschema_for::<T>()
+            }
+        }
+    )*};
 }
+pub(crate) use schema_of_content;
+
+schema_of_content!(Sourced);
 
 /// A list, which may be written as its only item.
 pub(crate) struct OneOrMany<T>(pub Vec<T>);

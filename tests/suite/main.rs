@@ -3,4 +3,22 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod examples;
+mod library;
+mod manual;
+mod postgres;
+mod postgres_server;
+mod remote;
+mod cases;
+mod crashes;
+mod readers;
+mod writers;
+mod processors;
+mod sql;
+mod flow;
+mod steps;
+mod partitions;
+mod launching;
+mod restart;
 mod sandbox;
+mod slurm;
