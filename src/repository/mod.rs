@@ -1,5 +1,6 @@
 //! The job repository: one SQLite file, shared by any number of runs and consoles. No other code knows its SQL.
 
+mod browsing;
 mod executions;
 mod instances;
 mod journal;
@@ -11,6 +12,7 @@ mod steps;
 use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
+pub(crate) use browsing::Towards;
 pub(crate) use executions::{Definition, Filter, NewExecution};
 pub(crate) use instances::Instance;
 pub(crate) use liveness::Ownership;

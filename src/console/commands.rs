@@ -1,0 +1,116 @@
+//! The one list of commands, which drives the keys, the footer and the help.
+
+use crossterm::event::KeyCode::{self, Char};
+
+use super::state::View;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Command {
+    Move(Motion),
+    Sideways(isize),
+    Open,
+    Back,
+    Pane(isize),
+    Show(View),
+    Tab(isize),
+    Fold,
+    Restart,
+    Rerun,
+    Start,
+    Stop,
+    Abandon,
+    Filter,
+    Match(isize),
+    Log,
+    Follow,
+    NextFailure,
+    Help,
+    Quit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Motion {
+    Lines(isize),
+    Pages(isize),
+    First,
+    Last,
+}
+
+impl Motion {
+    /// Where it leads from `at`, among the positions up to `last`.
+    pub fn apply(self, at: usize, last: usize, page: usize) -> usize {
+        match self {
+            Self::Lines(lines) => at.saturating_add_signed(lines),
+            Self::Pages(pages) => at.saturating_add_signed(pages * page.max(1) as isize),
+            Self::First => 0,
+            Self::Last => last,
+        }
+        .min(last)
+    }
+}
+
+/// Keys that belong together, and share a line of the help.
+pub(super) struct Binding {
+    pub label: &'static str,
+    /// For the footer; empty to stay out of it.
+    pub word: &'static str,
+    pub help: &'static str,
+    pub keys: &'static [(KeyCode, Command)],
+}
+
+const fn bind(
+    label: &'static str,
+    word: &'static str,
+    help: &'static str,
+    keys: &'static [(KeyCode, Command)],
+) -> Binding {
+    Binding { label, word, help, keys }
+}
+
+const DOWN: Command = Command::Move(Motion::Lines(1));
+const UP: Command = Command::Move(Motion::Lines(-1));
+const FIRST: Command = Command::Move(Motion::First);
+const LAST: Command = Command::Move(Motion::Last);
+
+/// By section of the help, and in the order that the footer gives them room.
+#[rustfmt::skip]
+pub(super) const SECTIONS: [(&str, &[Binding]); 4] = [
+    ("Act", &[
+        bind("r", "restart", "restart where it ended", &[(Char('r'), Command::Restart)]),
+        bind("R", "rerun", "rerun as a new instance", &[(Char('R'), Command::Rerun)]),
+        bind("s", "stop", "stop the execution", &[(Char('s'), Command::Stop)]),
+        bind("t", "start", "start the job", &[(Char('t'), Command::Start)]),
+        bind("a", "abandon", "abandon it for good", &[(Char('a'), Command::Abandon)]),
+    ]),
+    ("Move", &[
+        bind("j/k", "move", "down, up; also ↓ ↑", &[(Char('j'), DOWN), (Char('k'), UP), (KeyCode::Down, DOWN), (KeyCode::Up, UP)]),
+        bind("←/→", "sideways", "fold, scroll, grid column", &[(KeyCode::Left, Command::Sideways(-1)), (KeyCode::Right, Command::Sideways(1))]),
+        bind("g G", "", "first, last", &[(Char('g'), FIRST), (Char('G'), LAST), (KeyCode::Home, FIRST), (KeyCode::End, LAST)]),
+        bind("PgUp PgDn", "", "a page up, down", &[(KeyCode::PageUp, Command::Move(Motion::Pages(-1))), (KeyCode::PageDown, Command::Move(Motion::Pages(1)))]),
+        bind("Enter", "open", "open; a job step's child", &[(KeyCode::Enter, Command::Open)]),
+        bind("Esc", "back", "back; clear the filter", &[(KeyCode::Esc, Command::Back)]),
+        bind("Tab", "pane", "next pane", &[(KeyCode::Tab, Command::Pane(1)), (KeyCode::BackTab, Command::Pane(-1))]),
+        bind("1 2 3", "", "executions, grid, YAML", &[(Char('1'), Command::Show(View::Executions)), (Char('2'), Command::Show(View::Grid)), (Char('3'), Command::Show(View::Definition))]),
+    ]),
+    ("Look", &[
+        bind("l", "log", "the step's log", &[(Char('l'), Command::Log)]),
+        bind("/", "filter", "filter a list, search text", &[(Char('/'), Command::Filter)]),
+        bind("n/N", "match", "next, previous match", &[(Char('n'), Command::Match(1)), (Char('N'), Command::Match(-1))]),
+        bind("f", "follow", "follow the log or the run", &[(Char('f'), Command::Follow)]),
+        bind("[ ]", "tab", "previous, next detail tab", &[(Char(']'), Command::Tab(1)), (Char('['), Command::Tab(-1))]),
+        bind("Space", "fold", "fold or unfold", &[(Char(' '), Command::Fold)]),
+        bind("e", "failure", "next failure", &[(Char('e'), Command::NextFailure)]),
+    ]),
+    ("Console", &[
+        bind("?", "help", "this help", &[(Char('?'), Command::Help)]),
+        bind("q", "quit", "quit; runs carry on", &[(Char('q'), Command::Quit)]),
+    ]),
+];
+
+pub(super) fn bindings() -> impl Iterator<Item = &'static Binding> {
+    SECTIONS.iter().flat_map(|(_, bindings)| *bindings)
+}
+
+pub(super) fn command_for(key: KeyCode) -> Option<Command> {
+    bindings().flat_map(|binding| binding.keys).find(|(bound, _)| *bound == key).map(|(_, command)| *command)
+}

@@ -1,0 +1,117 @@
+//! The lines above and below the panes.
+
+use ratatui::{
+    Frame,
+    layout::Rect,
+    style::Modifier,
+    text::{Line, Span},
+};
+
+use super::{
+    text::{fit, gap, span, width},
+    theme,
+};
+use crate::{
+    console::{
+        commands::{Binding, Command, bindings},
+        state::{App, Overlay, Pane, View},
+    },
+    domain::Status,
+};
+
+fn total(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
+}
+
+/// The right side wins where both don't fit.
+fn spread(frame: &mut Frame, area: Rect, left: Vec<Span<'static>>, right: Vec<Span<'static>>) {
+    let left = fit(left, usize::from(area.width).saturating_sub(total(&right)));
+    frame.render_widget(Line::from([left, right].concat()), area);
+}
+
+pub(super) fn header(frame: &mut Frame, area: Rect, app: &App) {
+    let mut left = vec![span(" batch-tui ", theme::KEY.add_modifier(Modifier::REVERSED)), gap(1)];
+    for (number, view) in (1..).zip([View::Executions, View::Grid, View::Definition]) {
+        left.push(match view == app.view {
+            true => span(format!("[{number} {view:?}]"), theme::STRONG),
+            false => span(format!(" {number} {view:?} "), theme::FAINT),
+        });
+    }
+    let failed = app.snapshot.jobs.iter().filter(|job| job.recent.first() == Some(&Status::Failed)).count();
+    let count = |count: usize, status: Status, word: &str| {
+        (count > 0).then(|| span(format!(" {} {count} {word} ", status.glyph()), theme::of(status)))
+    };
+    let notes = [
+        app.settings.read_only.then(|| span(" read-only ", theme::WARNING)),
+        count(app.snapshot.running, Status::Started, "running"),
+        count(failed, Status::Failed, "failed"),
+        Some(span(format!(" updated {}s ago ", app.age()), if app.age() > 5 { theme::WARNING } else { theme::FAINT })),
+    ];
+    let mut right: Vec<Span> = notes.into_iter().flatten().collect();
+    while !right.is_empty() && total(&left) + total(&right) > usize::from(area.width) {
+        right.pop();
+    }
+    spread(frame, area, left, right);
+}
+
+pub(super) fn breadcrumb(frame: &mut Frame, area: Rect, app: &App) {
+    let mut levels = vec!["Jobs".to_string()];
+    if app.pane > Pane::Jobs {
+        levels.extend(app.trail.iter().map(|(parent, step)| format!("#{parent} {step}")));
+        levels.extend(app.snapshot.job.clone());
+    }
+    if app.pane > Pane::Executions {
+        levels.extend(app.snapshot.execution.as_ref().map(|execution| format!("#{}", execution.id)));
+    }
+    if app.pane > Pane::Main {
+        levels.extend(app.row().map(|row| if row.key.is_empty() { "all steps".into() } else { row.key.clone() }));
+    }
+    let last = levels.pop().unwrap_or_default();
+    let before = levels.iter().map(|level| span(format!(" {level} ›"), theme::FAINT));
+    spread(frame, area, before.chain([span(format!(" {last}"), theme::STRONG)]).collect(), Vec::new());
+}
+
+pub(super) fn hint(key: &str, word: &str) -> Vec<Span<'static>> {
+    vec![span(format!(" {key}"), theme::KEY), span(format!(" {word} "), theme::PLAIN)]
+}
+
+pub(super) fn footer(frame: &mut Frame, area: Rect, app: &App, is_wide: bool) {
+    let message = match (&app.overlay, &app.notice, &app.poll_error) {
+        (Some(Overlay::Prompt(subject, input)), ..) => {
+            let before: String = input.value().chars().take(input.cursor()).collect();
+            frame.set_cursor_position((area.x + (2 + width(&before)).min(usize::from(area.width) - 1) as u16, area.y));
+            let keys = [hint("Enter", if subject.is_searched() { "search" } else { "keep" }), hint("Esc", "clear")];
+            return spread(frame, area, vec![span(" /", theme::KEY), span(input.value(), theme::PLAIN)], keys.concat());
+        }
+        (Some(_), ..) => return,
+        (_, Some(notice), _) if notice.is_refusal => {
+            Some(span(format!(" ! {}", notice.text), theme::WARNING.patch(theme::STRONG)))
+        }
+        (_, Some(notice), _) => Some(span(format!(" {}", notice.text), theme::STRONG)),
+        (_, _, Some(error)) => Some(span(format!(" ✗ {error}"), theme::BAD)),
+        _ => None,
+    };
+    if let Some(message) = message {
+        return spread(frame, area, vec![message], Vec::new());
+    }
+
+    let command = |binding: &Binding| binding.keys[0].1;
+    let is_offered = |binding: &&Binding| match command(binding) {
+        // With one level on the screen, the way between levels is in and out.
+        Command::Pane(_) if !is_wide => false,
+        Command::Back if !is_wide => app.pane > Pane::Jobs || app.offers(Command::Back),
+        command => !binding.word.is_empty() && app.offers(command),
+    };
+    let (mut left, mut right) = (Vec::new(), Vec::new());
+    for binding in bindings().filter(is_offered) {
+        match command(binding) {
+            Command::Help | Command::Quit => right.extend(hint(binding.label, binding.word)),
+            Command::Filter if app.subject().is_searched() => left.push(hint(binding.label, "search")),
+            _ => left.push(hint(binding.label, binding.word)),
+        }
+    }
+    while !left.is_empty() && total(&left.concat()) + total(&right) > usize::from(area.width) {
+        left.pop();
+    }
+    spread(frame, area, left.concat(), right);
+}

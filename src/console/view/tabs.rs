@@ -1,0 +1,157 @@
+//! The pane under the steps, and its Skips, Log and Context tabs.
+
+use ratatui::{
+    Frame,
+    layout::{Margin, Rect},
+    text::{Line, Span},
+    widgets::Paragraph,
+};
+
+use super::{
+    detail,
+    text::{cell, clock, fit, gap, highlighted, shifted, span, width, wrapped},
+    theme,
+};
+use crate::{
+    console::{
+        state::{App, Pane, Subject, TABS, Tab},
+        tree::State,
+    },
+    domain::{
+        Context,
+        text::{grouped, shorten},
+    },
+};
+
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
+    let inner = theme::pane(frame, area, title(app, area.width), app.pane == Pane::Detail).inner(Margin::new(1, 0));
+    let scrolled =
+        |lines: Vec<Line<'static>>| lines[app.viewports.detail.window(lines.len(), inner.height, None)].to_vec();
+    let (lines, note) = match app.tab {
+        Tab::Detail => (scrolled(detail::lines(app, usize::from(inner.width))), String::new()),
+        Tab::Context => (scrolled(context(app, usize::from(inner.width))), String::new()),
+        Tab::Skips | Tab::Log if !app.has_extra() => Default::default(),
+        Tab::Skips => skips(app, inner),
+        Tab::Log => log(app, inner),
+    };
+    frame.render_widget(Paragraph::new(lines), inner);
+    theme::scrollbar(frame, area, &app.viewports.detail);
+    theme::footnote(frame, area, Line::from(span(note, theme::FAINT)));
+}
+
+fn title(app: &App, room: u16) -> Line<'static> {
+    let name = app.row().map_or("", |row| match row.recorded_name() {
+        Some(name) => name,
+        None if matches!(app.tab, Tab::Skips | Tab::Log) => "all steps",
+        None => &row.label,
+    });
+    let mut spans =
+        vec![cell(name, width(name).min(usize::from(room).saturating_sub(44).max(6)), theme::STRONG), gap(1)];
+    for tab in TABS {
+        let count = Some(app.skip_count()).filter(|count| tab == Tab::Skips && *count > 0);
+        let word = format!("{tab:?}{}", count.map(|count| format!(" {}", grouped(count))).unwrap_or_default());
+        spans.push(if tab == app.tab {
+            span(format!("[{word}]"), theme::KEY)
+        } else {
+            span(format!(" {word} "), theme::FAINT)
+        });
+    }
+    spans.extend(match app.tab {
+        Tab::Skips => theme::filter_mark(app.filter(Subject::Skips)),
+        Tab::Log => theme::filter_mark(app.filter(Subject::Log)),
+        _ => None,
+    });
+    Line::from(spans)
+}
+
+/// Says that a tab is empty, and where to look instead.
+fn nothing(app: &App, text: &str) -> (Vec<Line<'static>>, String) {
+    app.viewports.detail.window(0, 0, None);
+    let text = match app.row().map(|row| &row.state) {
+        Some(State::Kept(step)) => format!("This step ran in #{}; look there.", step.execution_id),
+        _ => text.into(),
+    };
+    (vec![Line::styled(text, theme::FAINT)], String::new())
+}
+
+/// Two lines for each: what was wrong, and the record.
+fn skips(app: &App, area: Rect) -> (Vec<Line<'static>>, String) {
+    let (skips, viewport) = (app.skips(), &app.viewports.detail);
+    if skips.is_empty() {
+        return nothing(
+            app,
+            if app.snapshot.skips.is_empty() { "Nothing was skipped." } else { "No match. Esc clears it." },
+        );
+    }
+    let selected = app.row().map(|row| &row.key);
+    let lines = viewport.window(skips.len(), (area.height / 2).max(1), None).flat_map(|at| {
+        let skip = skips[at];
+        let step = if Some(&skip.step) == selected { String::new() } else { format!("{} ", skip.step) };
+        let place = span(format!("{}:{}", skip.source, skip.line), theme::WARNING);
+        let what = vec![
+            span(step, theme::STRONG),
+            place,
+            span(format!(" {} ", skip.phase), theme::FAINT),
+            span(&skip.error, theme::PLAIN),
+        ];
+        let record = vec![gap(2), span(shorten(&skip.record, viewport.left + 1000), theme::FAINT)];
+        [what, record].map(|spans| Line::from(fit(shifted(spans, viewport.left), usize::from(area.width))))
+    });
+    let (shown, all) = (skips.len() as u64, app.skip_count());
+    let note = if shown < all { format!("{} of {} shown", grouped(shown), grouped(all)) } else { String::new() };
+    (lines.collect(), note)
+}
+
+fn log(app: &App, area: Rect) -> (Vec<Line<'static>>, String) {
+    let (log, viewport) = (&app.snapshot.log, &app.viewports.detail);
+    if log.lines.is_empty() {
+        return nothing(app, "Nothing is logged.");
+    }
+    let window = viewport.window(log.lines.len(), area.height, app.follows_log.then(|| log.lines.len() - 1));
+    let selected = app.row().map(|row| row.key.as_str());
+    let other_step = |at: usize| log.lines[at].step.as_deref().filter(|step| Some(*step) != selected);
+    let step_width = window.clone().filter_map(other_step).map(|step| width(step).min(20) + 1).max().unwrap_or(0);
+    let place = format!(
+        "line {} of {}",
+        grouped((log.dropped + window.end) as u64),
+        grouped((log.dropped + log.lines.len()) as u64)
+    );
+
+    let line = |at: usize| {
+        let time =
+            span(clock(app, log.lines[at].time), if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
+        let step = fit(vec![span(other_step(at).unwrap_or_default(), theme::ACCENT)], step_width);
+        let text = span(shorten(&log.lines[at].text, viewport.left + 1000), theme::PLAIN);
+        let text = shifted(highlighted(text, app.filter(Subject::Log)), viewport.left);
+        Line::from(fit([vec![time, gap(1)], step, text].concat(), usize::from(area.width)))
+    };
+    (window.map(line).collect(), if app.follows_log { format!("following · {place}") } else { place })
+}
+
+fn context(app: &App, room: usize) -> Vec<Line<'static>> {
+    let (step, execution) = (app.row().and_then(|row| row.step()), app.snapshot.execution.as_ref());
+    let sections: [(&str, Option<&Context>); 3] = [
+        ("Step context", step.map(|step| &step.context)),
+        ("Job context", execution.map(|execution| &execution.context)),
+        ("Parameters", execution.map(|execution| &execution.params)),
+    ];
+    let sections = || sections.iter().filter_map(|(name, values)| Some((name, (*values)?)));
+    let key_width =
+        sections().flat_map(|(_, values)| values.iter()).map(|(key, _)| width(key)).max().unwrap_or(0).min(room / 3);
+    let mut lines = Vec::new();
+    for (name, values) in sections() {
+        let none: Option<Span> = values.is_empty().then(|| span("  none", theme::FAINT));
+        lines.push(Line::from_iter([span(name, theme::STRONG)].into_iter().chain(none)));
+        for (key, value) in values.iter() {
+            let text = if value.is_null() { "null".into() } else { value.to_string() };
+            lines.extend(wrapped(
+                cell(&format!("  {key}"), key_width + 4, theme::ACCENT),
+                &shorten(&text, 4000),
+                theme::PLAIN,
+                room,
+            ));
+        }
+    }
+    lines.extend(execution.is_none().then(|| Line::styled("It has never run, so there are no values.", theme::FAINT)));
+    lines
+}
