@@ -1,0 +1,241 @@
+//! SQLite as a source, as a target and in `sql` steps.
+
+use serde_json::json;
+
+use crate::{
+    cases::{chunk_job, csv_records, each, edit, sorted_trail, steps_job},
+    sandbox::{Sandbox, assert_mentions},
+};
+
+fn load_job(writer: &str, schema: &str, input: &str) -> Sandbox {
+    let sandbox = chunk_job(&[
+        "size: 3",
+        "read: {csv: {path: in.csv, types: {id: int, v: decimal}}}",
+        &format!("write: [{{csv: {{path: out.csv}}}}, {{sql: {{db: shop.db, {writer}}}}}]"),
+        "skip: {limit: 9, rejects: rejects.csv}",
+        "sums: {total: v}",
+    ]);
+    sandbox.sqlite("shop.db", schema);
+    sandbox.write("in.csv", input);
+    sandbox
+}
+
+#[test]
+fn tables_upserts_and_statements() {
+    let keyed = "CREATE TABLE t (id INTEGER PRIMARY KEY, v NUMERIC, note TEXT DEFAULT 'new')";
+    let cases = [
+        ("table: t, create: true", "", "1|1.5\n2|NULL\n1|3"),
+        ("table: t, create: true, upsert: [id]", "", "1|3\n2|NULL"),
+        ("table: t, upsert: [id], checkpoint: false", keyed, "1|3|new\n2|NULL|new"),
+        ("table: t", "CREATE TABLE t (V, ID)", "1.5|1\nNULL|2\n3|1"),
+        ("statement: \"INSERT INTO t VALUES (:id + :id, ':v')\"", "CREATE TABLE t (a, b)", "2|:v\n4|:v\n2|:v"),
+    ];
+    each(cases, |(writer, schema, rows)| {
+        let sandbox = load_job(writer, schema, "id,v\n1,1.5\n2,\n1,3\n");
+        sandbox.run(&[], 0).assert_counts("load", "metrics", &[("write", 3), ("commit", 2), ("rollback", 0)]);
+        assert_eq!(sandbox.sqlite("shop.db", "SELECT * FROM t"), rows);
+        let has_checkpoints = sandbox.sqlite("shop.db", "SELECT 1 FROM sqlite_master WHERE name LIKE 'batch_tui%'");
+        assert_eq!(has_checkpoints.is_empty(), writer.contains("checkpoint"));
+    });
+}
+
+#[test]
+fn names_are_quoted_and_values_bound() {
+    let sandbox = load_job("table: order, create: true", "", "id,v,\"a \"\"b\"\"\",select\n1,2,007,'); --\n");
+    sandbox.run(&[], 0);
+    assert_eq!(sandbox.sqlite("shop.db", r#"SELECT "a ""b""", "select" FROM "order""#), "007|'); --");
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT type FROM pragma_table_info('order') WHERE name = 'v'"), "NUMERIC");
+}
+
+#[test]
+fn a_refused_row_is_found_and_left_out_of_every_writer() {
+    let schemas = [
+        "CREATE TABLE t (id, v CHECK (v < 10))",
+        "CREATE TABLE ok (v PRIMARY KEY); INSERT INTO ok VALUES (1), (2), (4); CREATE TABLE t (id, v NUMERIC REFERENCES ok)",
+        "CREATE TABLE t (id, v NUMERIC); CREATE TRIGGER no AFTER INSERT ON t WHEN new.v > 9 BEGIN SELECT RAISE(FAIL, 'no'); END",
+        "CREATE TABLE t (id, v NUMERIC); CREATE TRIGGER no AFTER INSERT ON t WHEN new.v > 9 BEGIN SELECT RAISE(ROLLBACK, 'no'); END",
+    ];
+    each(schemas, |schema| {
+        let sandbox = load_job("table: t", schema, "id,v\n1,1\n2,50\n3,60\n4,2\n5,4\n");
+        let run = sandbox.run(&[], 0);
+        run.assert_counts("load", "metrics", &[("write", 3), ("write_skip", 2), ("commit", 2), ("rollback", 1)]);
+        assert_eq!(run.step("load")["context"]["total"], 7);
+        assert_eq!(sandbox.sqlite("shop.db", "SELECT group_concat(id) FROM t"), "1,4,5");
+        assert_eq!(sandbox.read("out.csv"), "id,v\n1,1\n4,2\n5,4\n");
+        let rejects = csv_records(&sandbox.read("rejects.csv"));
+        assert_eq!(rejects.iter().map(|reject| reject[1..3].join(" ")).collect::<Vec<_>>(), ["3 write", "4 write"]);
+    });
+}
+
+#[test]
+fn a_row_that_a_second_table_refuses_is_not_in_the_first() {
+    let tables = "table: t}}, {sql: {db: ./shop.db, table: u";
+    let sandbox = load_job(tables, "CREATE TABLE t (id, v); CREATE TABLE u (id UNIQUE, v)", "id,v\n1,1\n1,2\n2,3\n");
+    sandbox.run(&[], 0).assert_counts("load", "metrics", &[("write", 2), ("write_skip", 1)]);
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT * FROM t UNION ALL SELECT * FROM u"), "1|1\n2|3\n1|1\n2|3");
+}
+
+#[test]
+fn a_decimal_that_sqlite_would_round_is_invalid() {
+    let sandbox = load_job("table: t, create: true", "", "id,v\n1,1234567890123.45\n2,12345678901234.567\n");
+    sandbox.run(&[], 0).assert_counts("load", "metrics", &[("write", 1), ("write_skip", 1)]);
+}
+
+#[test]
+fn what_is_not_one_rows_fault_fails_the_step() {
+    let deferred = "CREATE TABLE p (id PRIMARY KEY); CREATE TABLE t (id REFERENCES p DEFERRABLE INITIALLY DEFERRED, v)";
+    let cases = [
+        ("table: absent", "", "absent"),
+        ("table: t", "CREATE TABLE t (id)", "v"),
+        ("table: t", deferred, "FOREIGN KEY"),
+        ("table: t, upsert: [id]", "CREATE TABLE t (id, v)", "id"),
+        ("statement: 'INSERT INTO t VALUES (:idd)'", "CREATE TABLE t (id)", "idd"),
+    ];
+    each(cases, |(writer, schema, word)| {
+        let run = load_job(writer, schema, "id,v\n1,1\n").run(&[], 1);
+        assert_mentions(run.message(), &[word]);
+        run.assert_counts("load", "metrics", &[("write", 0), ("skip", 0)]);
+    });
+}
+
+#[test]
+fn a_step_writes_to_one_database() {
+    let sandbox = load_job("table: t, create: true}}, {sql: {db: other.db, table: t, create: true", "", "id,v\n1,1\n");
+    let refused = Sandbox::finish(sandbox.command(&["run", "job.yaml"]));
+    assert!(matches!(refused.code, Some(1 | 2)) && refused.stderr.contains("one database"), "{}", refused.stderr);
+}
+
+fn export_job(reader: &str, rows: &str) -> Sandbox {
+    let read = format!("read: {{sql: {{db: shop.db, {reader}}}}}");
+    let sandbox = chunk_job(&["size: 2", &read, "process: []", "write: [{csv: {path: out.csv, header: false}}]"]);
+    sandbox.sqlite("shop.db", &format!("CREATE TABLE t (a, b COLLATE NOCASE); INSERT INTO t VALUES {rows}"));
+    sandbox
+}
+
+#[test]
+fn the_reader_streams_in_key_order() {
+    let rows = "(2, 'x'), (10, 'B'), (1, 'c'), (2, 'a'), (3, '4.3.2026')";
+    let cases = [
+        ("query: SELECT * FROM t;, key: [a, b]", "1,c 2,a 2,x 3,4.3.2026 10,B"),
+        ("query: SELECT b FROM t -- all, key: b", "4.3.2026 a B c x"),
+        ("query: 'SELECT a FROM t WHERE a > :least ORDER BY a DESC', bind: {least: 1 + 1}, key: a", "3 10"),
+        ("query: SELECT * FROM t WHERE a = 3, key: a, types: {a: decimal(2), b: date}", "3.00,2026-03-04"),
+        ("query: SELECT * FROM t WHERE 0, key: a", ""),
+    ];
+    each(cases, |(reader, expected)| {
+        let sandbox = export_job(reader, rows);
+        sandbox.run(&[], 0);
+        assert_eq!(sandbox.read("out.csv").trim_end().replace('\n', " "), expected);
+    });
+}
+
+#[test]
+fn a_repeated_or_null_key_fails_wherever_it_falls() {
+    let many = |count: u32| (1..=count).map(|n| format!("({n}, 0), ")).collect::<String>() + &format!("({count}, 1)");
+    let cases =
+        [("a", many(1)), ("a", many(2)), ("a", many(1000)), ("a", many(1024)), ("a", "(1, 0), (NULL, 0)".into())];
+    let cases =
+        [&cases[..], &[("[a, b]", "(1, 0), (2, 0), (2, NULL), (3, 0)".into()), ("a", "(NULL, 0)".into())]].concat();
+    each(0..cases.len(), |case| {
+        let (key, rows) = &cases[case];
+        let sandbox = export_job(&format!("query: SELECT * FROM t, key: {key}"), rows);
+        assert_mentions(sandbox.run(&[], 1).message(), &["key"]);
+    });
+}
+
+#[test]
+fn the_reader_resumes_after_its_last_key() {
+    let sandbox = export_job("query: SELECT * FROM t, key: a", "(0.1, 1), (0.30000000000000004, 1), (3, 0), (4, 1)");
+    edit(&sandbox, "job.yaml", "process: []", "process: [{validate: {not ready: b = 1}}]");
+    sandbox.run(&[], 1);
+    sandbox.sqlite("shop.db", "UPDATE t SET b = 1; DELETE FROM t WHERE a = 0.1");
+    sandbox.restart(&[], 0).assert_counts("load", "metrics", &[("read", 2)]);
+    assert_eq!(sandbox.read("out.csv"), "0.1,1\n0.30000000000000004,1\n3,1\n4,1\n");
+}
+
+#[test]
+fn reading_a_missing_database_does_not_create_it() {
+    let sandbox = export_job("query: SELECT * FROM t, key: a", "(1, 1)");
+    edit(&sandbox, "job.yaml", "shop.db", "shpo.db");
+    assert_mentions(sandbox.run(&[], 1).message(), &["shpo.db"]);
+    assert!(!sandbox.exists("shpo.db"));
+}
+
+#[test]
+fn a_script_is_one_transaction_and_its_last_row_goes_to_the_context() {
+    let sandbox = Sandbox::with_job(
+        r#"
+        steps:
+          - id: script
+            sql:
+              db: shop.db
+              bind: {note: "'a;b'"}
+              script: |
+                CREATE TABLE t (v NUMERIC, note); -- a comment; with :colons
+                CREATE TRIGGER keep BEFORE DELETE ON t BEGIN SELECT RAISE(ABORT, 'no;'); END;
+                INSERT INTO t VALUES (0.1, :note), (0.2, ';');
+                SELECT decimal_sum(v) AS total, max(note) AS note FROM t;
+                INSERT INTO absent VALUES (1);
+          - id: check
+            assert: steps.script.context.total = 0.3
+        "#,
+    );
+    assert_mentions(sandbox.run(&[], 1).message(), &["absent"]);
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT name FROM sqlite_master WHERE name = 't'"), "");
+    edit(&sandbox, "job.yaml", "INSERT INTO absent VALUES (1);", "");
+    assert_eq!(
+        sandbox.restart(&[], 0).step("script")["context"],
+        json!({"total": 0.3, "note": "a;b", "changed_rows": 2})
+    );
+}
+
+#[test]
+fn a_repeated_script_deletes_in_batches() {
+    let sandbox = steps_job(&[
+        r#"{id: trim, repeat: {while: steps.trim.context.changed_rows > 0}, sql: {db: shop.db, script: "DELETE FROM t WHERE a IN (SELECT a FROM t LIMIT 2)"}}"#,
+    ]);
+    sandbox.sqlite("shop.db", "CREATE TABLE t (a); INSERT INTO t VALUES (1), (2), (3)");
+    sandbox.run(&[], 0).assert_counts("trim", "metrics", &[("commit", 3)]);
+}
+
+#[test]
+fn a_timeout_ends_an_endless_query() {
+    let script = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) SELECT max(n) AS n FROM r";
+    let bodies = [
+        format!("sql: {{db: shop.db, script: {script:?}}}"),
+        format!("chunk: {{read: {{sql: {{db: shop.db, query: {script:?}, key: n}}}}, write: [{{discard: {{}}}}]}}"),
+    ];
+    each(bodies, |body| {
+        let sandbox = steps_job(&[&format!("{{id: endless, timeout: 100ms, {body}}}")]);
+        sandbox.sqlite("shop.db", "CREATE TABLE t (a)");
+        assert_eq!(sandbox.spawn(&["run", "job.yaml"]).exit_code(), Some(1));
+        assert_mentions(sandbox.latest().unwrap().message(), &["timed out after"]);
+    });
+}
+
+#[test]
+fn a_query_plans_partitions_that_share_one_file() {
+    let sandbox = Sandbox::with_job(
+        "
+        steps:
+          - id: fill
+            partition:
+              threads: 4
+              query: {db: shop.db, query: SELECT * FROM plan WHERE top > :least, bind: {least: 0}}
+            chunk:
+              size: 5
+              read:
+                range:
+                  from: 1
+                  to: ${{ partition.top }}
+              write: [{sql: {db: shop.db, table: t, create: true}}]
+        ",
+    );
+    let plan =
+        "CREATE TABLE plan (name, top); INSERT INTO plan VALUES ('a', 50), ('b', 60), (7, 70), ('d', 20), ('e', 0)";
+    sandbox.sqlite("shop.db", plan);
+    assert_eq!(sorted_trail(&sandbox.run(&[], 0)), "fill fill:7 fill:a fill:b fill:d");
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT count(*) FROM t"), "200");
+    edit(&sandbox, "job.yaml", "SELECT *", "SELECT top");
+    assert_mentions(sandbox.run(&[], 1).message(), &["name"]);
+}
