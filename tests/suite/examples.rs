@@ -1,0 +1,176 @@
+//! The example jobs, as `init` writes them.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::sandbox::{Execution, Sandbox, assert_mentions};
+
+fn examples() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.cli(&["init"], 0);
+    sandbox
+}
+
+#[track_caller]
+fn run(sandbox: &Sandbox, job: &str, params: &[&str], code: i32) -> Execution {
+    Execution(sandbox.json(&[&["run", &format!("jobs/{job}.yaml")], params].concat(), code))
+}
+
+fn files_under(path: PathBuf) -> Vec<PathBuf> {
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(entry.unwrap().path())).collect(),
+        Err(_) => vec![path],
+    }
+}
+
+#[test]
+fn init_writes_every_job_and_data_file() {
+    let (sandbox, project) = (examples(), Path::new(env!("CARGO_MANIFEST_DIR")));
+    for file in ["jobs", "assets/data", "assets/job.schema.json"].iter().flat_map(|at| files_under(project.join(at))) {
+        let name = file.strip_prefix(project).unwrap().to_str().unwrap();
+        assert!(fs::read(sandbox.path(name)).ok() == fs::read(&file).ok(), "`init` doesn't write {name}");
+        if name.starts_with("jobs/") {
+            assert!(sandbox.read(name).starts_with("# yaml-language-server: $schema=../assets/job.schema.json\n"));
+            assert_eq!(sandbox.cli(&["validate", name], 0).stderr, "", "{name} has a warning");
+        }
+    }
+}
+
+#[test]
+fn init_can_be_repeated_but_keeps_an_edited_file() {
+    let sandbox = examples();
+    sandbox.cli(&["init"], 0);
+    sandbox.write("jobs/flow.yaml", "edited");
+    assert_mentions(&sandbox.cli(&["init"], 1).stderr, &["flow.yaml", "nothing was written"]);
+    assert_eq!(sandbox.read("jobs/flow.yaml"), "edited");
+}
+
+#[test]
+fn split_finds_the_skips_of_one_flow() {
+    let sandbox = examples();
+    let split = run(&sandbox, "split", &[], 0);
+    assert_eq!(split.outcome(), "COMPLETED/SKIP_FOUND");
+    split.assert_counts("flow1-step2", "metrics", &[("read", 600), ("write", 565), ("filter", 35), ("skip", 0)]);
+    split.assert_counts("flow2-step2", "metrics", &[("read", 597), ("write", 562), ("read_skip", 3), ("skip", 4)]);
+    split.assert_counts("flow3-step2", "metrics", &[("read", 600), ("write", 574), ("filter", 26), ("skip", 0)]);
+    assert_eq!(split.0["decisions"][0]["inputs"], serde_json::json!(["flow1-step2", "flow2-step2", "flow3-step2"]));
+    assert_eq!(split.names().last(), Some(&"warn"));
+    assert_mentions(&sandbox.cli(&["logs", "split", "warn"], 0).stdout, &["'two' is not an int", "must be positive"]);
+}
+
+/// The figures are those of a published JBeret run of a job of this shape.
+#[test]
+fn decision_counts_as_jberet_does() {
+    let sandbox = examples();
+    let clean = run(&sandbox, "decision", &[], 0);
+    assert_eq!((clean.outcome(), clean.names()), ("COMPLETED/SKIP_NOT_FOUND".into(), vec!["copy", "accept"]));
+    clean.assert_counts("copy", "metrics", &[("read", 10), ("write", 10), ("commit", 4), ("skip", 0)]);
+
+    let damaged = run(&sandbox, "decision", &["input=damaged"], 0);
+    assert_eq!((damaged.outcome(), damaged.names()), ("COMPLETED/SKIP_FOUND".into(), vec!["copy", "warn"]));
+    damaged.assert_counts("copy", "metrics", &[("read", 9), ("write", 9), ("commit", 4), ("read_skip", 1)]);
+}
+
+#[test]
+fn flow_takes_either_branch() {
+    let sandbox = examples();
+    let low = run(&sandbox, "flow", &[], 0);
+    assert_eq!(low.outcome(), "COMPLETED/REORDER");
+    low.assert_counts("find_low", "metrics", &[("read", 10), ("write", 2), ("filter", 8)]);
+    let enough = run(&sandbox, "flow", &["threshold=0"], 0);
+    assert_eq!((enough.outcome(), enough.names()), ("COMPLETED/IN_STOCK".into(), vec!["await_count", "find_low"]));
+}
+
+#[test]
+fn restart_fails_once_in_each_instance() {
+    let sandbox = examples();
+    let failed = run(&sandbox, "restart", &[], 1);
+    failed.assert_counts("export", "metrics", &[("read", 350), ("write", 350)]);
+    assert!(!sandbox.exists("out/restart/orders.csv"));
+
+    let resumed = Execution(sandbox.json(&["restart", "restart"], 0));
+    assert_eq!(resumed.names(), ["export", "verify"]);
+    resumed.assert_counts("export", "metrics", &[("write", 250)]);
+    let ids = |file| sandbox.read(file).lines().map(|line| line[..6].to_string()).collect::<Vec<_>>();
+    assert_eq!(ids("out/restart/orders.csv"), ids("assets/data/orders/americas.csv"));
+
+    assert_mentions(Execution(sandbox.json(&["rerun", "restart"], 1)).message(), &["line 381", "a staged fault"]);
+}
+
+#[test]
+fn partition_adds_up_its_files() {
+    let sandbox = examples();
+    let execution = run(&sandbox, "partition", &[], 0);
+    execution.assert_counts("convert", "metrics", &[("write", 1797), ("skip", 3)]);
+    let lines = |region| sandbox.read(&format!("out/partition/{region}.jsonl")).lines().count();
+    assert_eq!(["americas", "apac", "emea"].map(lines), [600, 600, 597]);
+    assert_mentions(&sandbox.cli(&["logs", "partition", "report"], 0).stdout, &["1797 orders, worth"]);
+}
+
+#[test]
+fn pipeline_waits_for_approval_and_reports_a_failure() {
+    let sandbox = examples();
+    assert_eq!(run(&sandbox, "pipeline", &[], 3).outcome(), "STOPPED/AWAITING_APPROVAL");
+    assert!(!sandbox.exists("out/pipeline/invoices-apac.csv"));
+    assert_eq!(Execution(sandbox.json(&["restart", "pipeline"], 0)).names(), ["publish"]);
+    assert_eq!(sandbox.read("out/pipeline/invoices-apac.csv").lines().count(), 1 + 494);
+    assert!(!sandbox.exists("out/pipeline/alerts.log"));
+
+    run(&sandbox, "pipeline", &["region=emea"], 1);
+    assert_mentions(&sandbox.read("out/pipeline/alerts.log"), &["invoices", "emea.csv, line 88"]);
+}
+
+#[test]
+fn price_list_is_upserted_and_its_trailer_is_checked() {
+    let sandbox = examples();
+    for _ in 0..2 {
+        let counts = [("read", 11), ("write", 9), ("read_skip", 1), ("process_skip", 2)];
+        run(&sandbox, "price-list", &[], 0).assert_counts("load", "metrics", &counts);
+    }
+    let ask = |sql| sandbox.sqlite("out/price-list/catalogue.db", sql);
+    assert_eq!(ask("SELECT count(*) FROM prices"), "9");
+    assert_eq!(
+        ask("SELECT * FROM prices WHERE price > 1000"),
+        "42-3002|Kreiselpumpe 4 kW; Edelstahl|1249|2026-03-01|Pumps"
+    );
+    assert_eq!(ask("SELECT name FROM prices WHERE article = '43-4001'"), "Ölfilter 10 µm");
+
+    let whole = fs::read(sandbox.path("assets/data/vendor-prices.csv")).unwrap();
+    let lines = whole.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"40-1002"));
+    sandbox.write("short.csv", lines.collect::<Vec<_>>().concat());
+    assert_mentions(run(&sandbox, "price-list", &["file=short.csv"], 1).message(), &["check_trailer"]);
+}
+
+#[test]
+fn export_takes_only_new_rows() {
+    let sandbox = examples();
+    for (file, first) in [("orders-1-25.csv", "1,"), ("orders-26-50.csv", "26,")] {
+        run(&sandbox, "export", &[], 0).assert_counts("extract", "metrics", &[("write", 25)]);
+        assert!(sandbox.read(&format!("out/export/{file}")).lines().nth(1).unwrap().starts_with(first));
+    }
+
+    let job = sandbox.read("jobs/export.yaml");
+    sandbox.write("jobs/export.yaml", job.replace("12 FROM n;", "12 FROM n WHERE false;"));
+    assert_eq!(run(&sandbox, "export", &[], 0).outcome(), "COMPLETED/NO_DATA");
+    sandbox.write("jobs/export.yaml", job);
+    run(&sandbox, "export", &[], 0);
+    assert!(sandbox.exists("out/export/orders-51-75.csv"));
+}
+
+#[test]
+fn reconcile_routes_to_three_files_and_has_its_own_exit_code() {
+    let sandbox = examples();
+    for _ in 0..2 {
+        assert_eq!(run(&sandbox, "reconcile", &[], 10).outcome(), "COMPLETED/DIFFERENCES");
+    }
+    let rows = |name| sandbox.read(&format!("out/reconcile/{name}.csv")).split_once('\n').unwrap().1.to_string();
+    assert_eq!(rows("matched").lines().count(), 17);
+    assert_eq!(rows("different"), "INV-26006,4470.43,4485.43,-15.00\nINV-26014,3466.94,3481.94,-15.00\n");
+    assert_eq!(rows("unmatched"), "FEE-2603,-12.50,,-12.50\nINV-26019,,2228.43,-2228.43\n");
+
+    sandbox.write("assets/data/bank-statement.txt", "STATEMENT\n20260302INV-1              10.50 Transfer\n");
+    sandbox.write("assets/data/ledger.csv", "reference,posted_on,account,amount\nINV-1,2026-03-02,EM-001,10.5\n");
+    assert_eq!(run(&sandbox, "reconcile", &[], 0).outcome(), "COMPLETED/BALANCED");
+}
