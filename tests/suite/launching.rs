@@ -247,3 +247,19 @@ fn exit_code_for_applies_to_completed_jobs() {
     edit(&sandbox, "job.yaml", "12", "64");
     assert_mentions(&sandbox.cli(&["run", "job.yaml"], 2).stderr, &["64", "63"]);
 }
+
+#[test]
+fn a_value_that_holds_a_secret_is_never_used_masked() {
+    let mut sandbox = job(
+        "",
+        &[
+            "{id: a, set: {header: \"'Bearer ' || secrets.TOKEN\"}, promote: [header]}",
+            "{id: b, env: {H: '${{ context.header }}'}, run: 'echo \"$H\" >> seen; exit 1'}",
+        ],
+    );
+    sandbox.env.push(("TOKEN".into(), SECRET.into()));
+    assert_kept_secret(&sandbox, &["run", "job.yaml"]);
+    Sandbox::finish(sandbox.command(&["restart", "job"]));
+    let seen = fs::read_to_string(sandbox.path("seen")).unwrap_or_default();
+    assert!(seen.lines().all(|line| line == format!("Bearer {SECRET}")), "{seen}");
+}

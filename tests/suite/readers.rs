@@ -245,3 +245,11 @@ fn timestamps_without_an_offset_are_in_the_jobs_zone() {
     sandbox.run(&[], 0);
     assert_eq!(items(&sandbox), "{at:'2026-07-01T10:00:00Z'}");
 }
+
+#[test]
+fn a_glob_does_not_feed_on_the_steps_own_output() {
+    let sandbox = chunk_job(&["read: {csv: {path: '*.csv'}}", "write: [{csv: {path: all.csv}}]"]);
+    ["part.csv", "all.csv"].iter().for_each(|file| sandbox.write(file, "a\n1\n"));
+    Sandbox::finish(sandbox.command(&["run", "job.yaml"]));
+    assert_eq!(sandbox.read("all.csv"), "a\n1\n");
+}
