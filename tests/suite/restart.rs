@@ -310,3 +310,26 @@ fn a_foreign_or_newer_repository_is_refused_untouched() {
         assert!(fs::read(sandbox.path(file)).unwrap() == before);
     });
 }
+
+#[test]
+fn a_restart_waits_for_a_killed_runs_command_that_ignores_sigterm() {
+    let script = "if [ -e began ]; then touch again; else trap '' TERM; echo > began; until [ -e again ]; do sleep 0.05; done; touch overlap; fi; sleep 0.2";
+    let sandbox = steps_job(&[&format!("{{id: a, run: {script:?}}}")]);
+    let mut running = sandbox.spawn(&["run", "job.yaml"]);
+    await_line(&sandbox, "began");
+    running.kill();
+    sandbox.restart(&[], 0);
+    assert!(!sandbox.exists("overlap"));
+}
+
+#[test]
+fn a_step_that_fails_after_its_last_chunk_writes_nothing_twice() {
+    let sandbox = half_done(", {sql: {db: shop.db, table: t, create: true}}");
+    edit(&sandbox, "job.yaml", "    chunk:", "    promote: [absent]\n    chunk:");
+    sandbox.restart(&[], 1);
+    assert!(!sandbox.exists("out.csv"));
+    edit(&sandbox, "job.yaml", "[absent]", "[]");
+    sandbox.restart(&[], 0).assert_counts("load", "totals", &[("write", 4), ("commit", 3)]);
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT group_concat(n) FROM t"), "1,2,3,4");
+    assert_eq!(sandbox.read("out.csv"), "n,m\n1,1\n2,2\n3,3\n4,4\n");
+}

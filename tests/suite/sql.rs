@@ -239,3 +239,20 @@ fn a_query_plans_partitions_that_share_one_file() {
     edit(&sandbox, "job.yaml", "SELECT *", "SELECT top");
     assert_mentions(sandbox.run(&[], 1).message(), &["name"]);
 }
+
+#[test]
+fn a_busy_database_is_transient() {
+    let sandbox = load_job("table: t", "CREATE TABLE t (id, v)", "id,v\n1,1\n");
+    let other = rusqlite::Connection::open(sandbox.path("shop.db")).unwrap();
+    other.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    edit(&sandbox, "job.yaml", "    chunk:", "    retry: {limit: 9, backoff: 1ms}\n    chunk:");
+    let mut running = sandbox.spawn(&["run", "job.yaml"]);
+    let logs = || Sandbox::finish(sandbox.command(&["logs", "job"])).stdout;
+    crate::sandbox::until("a retry", || {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        logs().contains("locked").then_some(())
+    });
+    drop(other);
+    assert_eq!(running.exit_code(), Some(0));
+    sandbox.latest().unwrap().assert_counts("load", "metrics", &[("write", 1), ("skip", 0), ("retry", 1)]);
+}
