@@ -75,6 +75,7 @@ pub(super) enum Command {
         after_help = "Examples:\n  batch-tui run jobs/split.yaml\n  batch-tui run billing.yaml month=2026-12 --json"
     )]
     Run {
+        /// The job file
         #[arg(value_name = "JOB.yaml")]
         file: PathBuf,
         #[command(flatten)]
@@ -150,12 +151,14 @@ pub(super) enum Command {
     /// Check job files without running them
     #[command(after_help = "Example:\n  batch-tui validate jobs/*.yaml")]
     Validate {
+        /// The job files
         #[arg(required = true, value_name = "JOB.yaml")]
         files: Vec<PathBuf>,
     },
     /// Show a chunk step's first items; nothing is written or recorded
     #[command(after_help = "Example:\n  batch-tui preview jobs/split.yaml flow1-step2 --limit 5")]
     Preview {
+        /// The job file
         #[arg(value_name = "JOB.yaml")]
         file: PathBuf,
         /// The id of a chunk step
@@ -172,6 +175,7 @@ pub(super) enum Command {
     /// Draw a job's flow
     #[command(after_help = "Example:\n  batch-tui graph jobs/split.yaml --mermaid")]
     Graph {
+        /// The job file
         #[arg(value_name = "JOB.yaml")]
         file: PathBuf,
         /// As a Mermaid flowchart

@@ -47,7 +47,7 @@ pub(super) fn run(
         let printed =
             if session.json { print_json(&execution.to_json(true)) } else { print(&summary::render(&execution)) };
         printed.unwrap_or_else(|error| note(format!("error: {error}")));
-        summary::advice(&execution, job.outline.restartable).iter().for_each(note);
+        summary::advice(&execution, job.outline.restartable, session.json).iter().for_each(note);
         execution
     };
     Ok(match execution.status {

@@ -18,7 +18,10 @@ use std::{
 };
 
 use arguments::{Arguments, Command, Launch};
-use clap::{CommandFactory, Parser};
+use clap::{
+    CommandFactory, Parser,
+    error::{ContextKind, ErrorKind},
+};
 use output::{note, print};
 
 use crate::{
@@ -32,7 +35,7 @@ type Outcome<T = u8> = Result<T, OperatorError>;
 
 /// Runs the command line with these components, and gives the exit code to return from the program's `main`.
 pub fn main(registry: Registry) -> ExitCode {
-    ExitCode::from(dispatch(Arguments::parse(), registry).unwrap_or_else(|error| {
+    ExitCode::from(parse_arguments().and_then(|arguments| dispatch(arguments, registry)).unwrap_or_else(|error| {
         let message = error.to_string();
         note(if message.starts_with("error") { message } else { format!("error: {message}") });
         match error.kind() {
@@ -43,6 +46,40 @@ pub fn main(registry: Registry) -> ExitCode {
             OperatorErrorKind::Refused => 6,
         }
     }))
+}
+
+/// clap would take a misspelt command for a job file, and complain about the word after it.
+fn parse_arguments() -> Outcome<Arguments> {
+    Arguments::try_parse().or_else(|error| {
+        let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+        let is_command = |word: &str| word.starts_with('-') || Arguments::command().find_subcommand(word).is_some();
+        let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+        let dashed = unknown
+            .map(ToString::to_string)
+            .filter(|flag| words.iter().any(|word| word.starts_with(&format!("{flag}="))));
+        match (words.first(), dashed) {
+            (Some(word), _) if error.use_stderr() && !is_command(word) && is_no_path(Path::new(word)) => {
+                Err(unknown_word(word))
+            }
+            (_, Some(flag)) => {
+                let name = flag.trim_start_matches('-');
+                Err(OperatorError::invalid(format_args!(
+                    "there is no option {flag}; a job's parameter is written {name}=VALUE"
+                )))
+            }
+            _ => error.exit(),
+        }
+    })
+}
+
+fn is_no_path(word: &Path) -> bool {
+    !word.exists() && word.extension().is_none()
+}
+
+fn unknown_word(word: &str) -> OperatorError {
+    let commands = Arguments::command();
+    let hint = suggest(word, commands.get_subcommands().map(clap::Command::get_name));
+    OperatorError::invalid(format_args!("`{word}` is not a job file, a folder or a command; {hint}"))
 }
 
 /// What every command may need.
@@ -66,6 +103,12 @@ impl Session {
     }
 
     fn load(&self, file: &Path) -> Outcome<Job> {
+        if is_no_path(file) {
+            return Err(OperatorError::invalid(format_args!(
+                "there is no file {0}; give the job file's path, such as jobs/{0}.yaml",
+                file.display()
+            )));
+        }
         Ok(Job::load(file, &self.registry)?)
     }
 
@@ -133,13 +176,7 @@ fn open_console(session: &Session, target: Option<PathBuf>, params: arguments::P
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && !session.json;
     let (folder, start) = match target {
         Some(folder) if folder.is_dir() && params.params.is_empty() => (Some(folder), None),
-        Some(word) if !word.exists() && word.extension().is_none() => {
-            let (word, commands) = (word.display().to_string(), Arguments::command());
-            let hint = suggest(&word, commands.get_subcommands().map(clap::Command::get_name));
-            return Err(OperatorError::invalid(format_args!(
-                "`{word}` is not a job file, a folder or a command; {hint}"
-            )));
-        }
+        Some(word) if is_no_path(&word) => return Err(unknown_word(&word.display().to_string())),
         Some(file) if !has_terminal && !read_only => {
             return session.run(&file, &Launch { params, ..Launch::default() });
         }

@@ -79,7 +79,7 @@ pub(super) fn render(execution: &JobExecution) -> String {
 }
 
 /// For standard error, which is what cron mails: the cause, and what to do next.
-pub(super) fn advice(execution: &JobExecution, restartable: bool) -> Option<String> {
+pub(super) fn advice(execution: &JobExecution, restartable: bool, is_json: bool) -> Option<String> {
     use std::io::IsTerminal;
     let id = execution.id;
     let next = if restartable {
@@ -88,7 +88,7 @@ pub(super) fn advice(execution: &JobExecution, restartable: bool) -> Option<Stri
         format!("`batch-tui rerun {id}` starts it anew")
     };
     match (execution.status, &execution.exit_message) {
-        (Status::Failed, Some(cause)) if !std::io::stdout().is_terminal() => {
+        (Status::Failed, Some(cause)) if !std::io::stdout().is_terminal() || is_json => {
             Some(format!("error: {cause}\nhint: {next}"))
         }
         (Status::Failed | Status::Stopped, _) => Some(format!("hint: {next}")),

@@ -190,6 +190,11 @@ impl Parts {
         if let Err(fault) = check_options(&file, !on.is_empty(), is_remote) {
             self.error(span, format!("`{id}`: {fault}"));
         }
+        let is_retried = matches!(file.body, Body::Chunk(_) | Body::Run(_) | Body::Sql(_) | Body::Use(_));
+        if file.retry.is_some() && !is_retried && !is_remote {
+            let message = format!("`retry` has no effect on `{id}`; it goes with chunk, run, sql and use steps");
+            self.errors.push(Diagnostic::warning(span, message));
+        }
         let kind = match file.body {
             Body::Flow(list) => Kind::Flow(self.list(list, depth + 1, is_remote)),
             Body::Split(flows) => Kind::Split(

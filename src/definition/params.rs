@@ -61,7 +61,11 @@ impl ParamType {
             Ok(value) => Ok(value.into_owned()),
             // The advice about a reader's options doesn't apply here.
             Err(error) => {
-                let example = if matches!(self, Self::Date | Self::Timestamp) { "; write 2026-12-25" } else { "" };
+                let example = match self {
+                    Self::Date => "; write it like 2026-12-25",
+                    Self::Timestamp => "; write it like 2026-12-25T02:30:00+01:00",
+                    _ => "",
+                };
                 Err(Error::fatal(format_args!(
                     "{}{example}",
                     error.to_string().rsplit_once("; ").map_or(error.to_string(), |parts| parts.0.into())

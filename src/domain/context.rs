@@ -37,6 +37,16 @@ impl Context {
         self.0.extend(other.0.iter().map(|(key, value)| (key.clone(), value.clone())));
     }
 
+    /// A copy with each text edited. JSON that the edit has broken becomes text.
+    pub(crate) fn map_texts(&self, edit: impl Fn(&str) -> String) -> Self {
+        let edited = |value: &Value<'static>| match value {
+            Value::Text(text) => edit(text).into(),
+            Value::Json(json) => Some(edit(json)).filter(|edited| edited != json).map_or(value.clone(), Value::from),
+            other => other.clone(),
+        };
+        self.iter().map(|(key, value)| (key, edited(value))).collect()
+    }
+
     /// The plain JSON form that people and scripts see.
     pub(crate) fn to_json(&self) -> IndexMap<&str, Box<RawValue>> {
         self.iter().map(|(key, value)| (key, value.to_json())).collect()

@@ -23,7 +23,7 @@ pub use execution::{Decision, JobExecution, Skip, StepExecution};
 pub(crate) use execution::{LogEntry, Phase, Progress, now, stamp};
 pub use metrics::Metrics;
 pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to};
-pub(crate) use secrets::{MASK, Secrets, mask_passwords};
+pub(crate) use secrets::{MASK, Secrets, mask_passwords, mask_sealed, missing_secret};
 pub use status::Status;
 pub(crate) use stop::Stop;
 pub use value::{Type, Value};

@@ -6,9 +6,10 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Context, Value};
+use super::Context;
 
 pub(crate) const MASK: &str = "***";
+const MARKER_START: &str = "\0secrets.";
 
 /// The values of the secrets that a job names.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,46 +49,69 @@ impl Secrets {
     }
 
     pub fn mask_context(&self, context: &Context) -> Context {
-        let mask = |value: &Value<'static>| match value {
-            Value::Text(text) => Value::from(self.mask(text)),
-            Value::Json(text) if self.mask(text) != **text => Value::from(self.mask(text)),
-            other => other.clone(),
-        };
-        context.iter().map(|(key, value)| (key, mask(value))).collect()
+        context.map_texts(|text| self.mask(text))
     }
 
-    /// Replaces secrets with their names in state that a restart needs back whole.
+    /// Replaces secrets with their names, in state that a restart needs back whole.
     pub fn seal(&self, state: &mut Json) {
-        let secrets: Vec<_> = self.values.iter().filter(|(_, value)| !value.is_empty()).collect();
-        if secrets.is_empty() {
-            return;
+        if !self.values.is_empty() {
+            edit_strings(state, &|text| *text = self.seal_text(text));
         }
-        edit_strings(state, &|text| {
-            let (mut sealed, mut rest) = (String::new(), text.as_str());
-            let first_in = |rest: &str| {
-                let found = secrets.iter().filter_map(|(name, value)| Some((rest.find(*value)?, *name, value.len())));
-                found.min_by_key(|(at, _, length)| (*at, usize::MAX - length))
-            };
-            while let Some((at, name, length)) = first_in(rest) {
-                sealed += &rest[..at];
-                sealed += &marker(name);
-                rest = &rest[at + length..];
-            }
-            *text = sealed + rest;
-        });
     }
 
     pub fn unseal(&self, state: &mut Json) {
-        edit_strings(state, &|text| {
-            if text.contains('\0') {
-                self.values.iter().for_each(|(name, value)| *text = text.replace(&marker(name), value));
-            }
-        });
+        edit_strings(state, &|text| *text = self.unseal_text(text));
+    }
+
+    /// A password in a URL has no name to stand for it, and is masked for good.
+    pub fn seal_context(&self, context: &Context) -> Context {
+        context.map_texts(|text| {
+            let sealed = self.seal_text(text);
+            // In a URL a sealed secret is safe already.
+            if sealed.contains(MARKER_START) { sealed } else { mask_passwords(text).into_owned() }
+        })
+    }
+
+    pub fn unseal_context(&self, context: &Context) -> Context {
+        context.map_texts(|text| self.unseal_text(text))
+    }
+
+    fn seal_text(&self, text: &str) -> String {
+        let first_in = |rest: &str| {
+            let secrets = self.values.iter().filter(|(_, value)| !value.is_empty());
+            let found = secrets.filter_map(|(name, value)| Some((rest.find(value)?, name, value.len())));
+            found.min_by_key(|(at, _, length)| (*at, usize::MAX - length))
+        };
+        let (mut sealed, mut rest) = (String::new(), text);
+        while let Some((at, name, length)) = first_in(rest) {
+            sealed += &rest[..at];
+            sealed += &marker(name);
+            rest = &rest[at + length..];
+        }
+        sealed + rest
+    }
+
+    fn unseal_text(&self, text: &str) -> String {
+        self.values.iter().fold(text.into(), |text, (name, value)| text.replace(&marker(name), value))
     }
 }
 
+/// The name of a secret that a text still lacks after unsealing, because it isn't set in this execution.
+pub(crate) fn missing_secret(text: &str) -> Option<&str> {
+    text.split_once(MARKER_START)?.1.split('\0').next()
+}
+
+/// A sealed context as people may see it.
+pub(crate) fn mask_sealed(context: &Context) -> Context {
+    context.map_texts(|text| {
+        let mut parts = text.split(MARKER_START);
+        let start = parts.next().unwrap_or_default().to_string();
+        parts.fold(start, |shown, part| shown + MASK + part.split_once('\0').map_or(part, |(_, rest)| rest))
+    })
+}
+
 fn marker(name: &str) -> String {
-    format!("\0secrets.{name}\0")
+    format!("{MARKER_START}{name}\0")
 }
 
 fn edit_strings(json: &mut Json, edit: &dyn Fn(&mut String)) {

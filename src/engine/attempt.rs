@@ -13,10 +13,14 @@ use super::{
 };
 use crate::{
     db::{Address, checkpoint},
-    domain::{At, Context, Result, Status, StepExecution, Stop, Zone, crash_point, now},
+    definition::{Body, Step},
+    domain::{Context, Error, Result, Status, StepExecution, Stop, Zone, crash_point, now},
     item::StepContext,
     process::Log,
 };
+
+/// All that a completed step's checkpoint holds: the token of the row that it had in a target database.
+const USED_ROW: &str = "used_row";
 
 pub(super) struct Attempt {
     pub place: Place,
@@ -86,7 +90,8 @@ impl Attempt {
 
     pub fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let stored = self.record.lock().checkpoint.as_ref().map(T::deserialize).transpose();
-        stored.at("the step's body has changed since it was half done; start it again with --from")
+        stored
+            .map_err(|_| Error::fatal("the step's body has changed since it was half done; start it again with --from"))
     }
 
     pub fn set_checkpoint(&self, checkpoint: &impl Serialize) -> Result<()> {
@@ -116,18 +121,18 @@ impl Attempt {
         let (run, mut step) = (&self.place.run, self.record());
         step.set_status(finish.status);
         step.exit_message = finish.message.as_ref().map(|message| run.facts.secrets.mask(message));
-        // What later steps see must not depend on whether a restart came between.
-        step.context = run.facts.secrets.mask_context(&step.context);
+
         if let Some(exit_status) = finish.exit_status.as_ref().filter(|_| finish.status != Status::Failed) {
             step.exit_status = run.facts.secrets.mask(exit_status);
         }
         if finish.status == Status::Completed {
-            step.checkpoint = None;
+            let row = self.checkpoint_row.lock();
+            step.checkpoint = row.as_ref().map(|(_, token)| serde_json::json!({USED_ROW: token}));
         }
         step.exit_message.iter().for_each(|message| self.log.line(&format!("{}: {message}", step.status)));
         self.log.finish();
         crash_point("step-done");
-        let promoted = run.facts.secrets.mask_context(&promoted);
+
         match run.record(&Request::Save { step: step.clone(), skips: Vec::new(), promoted, urgency: Urgency::Durable })
         {
             Ok(_) if step.status == Status::Completed => {
@@ -145,9 +150,7 @@ impl Attempt {
 
     fn forget_checkpoint_row(&self) {
         if let Some((address, token)) = self.checkpoint_row.lock().take() {
-            let connection = address.connect(false, &Stop::default(), Zone::default());
-            let forgotten = connection.and_then(|mut connection| checkpoint::forget(&mut *connection, &token));
-            forgotten.unwrap_or_else(|error| {
+            forget_row(&address, &token).unwrap_or_else(|error| {
                 self.log.line(&format!("a used checkpoint row is left, which does no harm: {error}"))
             });
         }
@@ -157,6 +160,25 @@ impl Attempt {
 impl Drop for Attempt {
     fn drop(&mut self) {
         self.place.run.logs.close(&self.log);
+    }
+}
+
+fn forget_row(address: &Address, token: &str) -> Result<()> {
+    checkpoint::forget(&mut *address.connect(false, &Stop::default(), Zone::default())?, token)
+}
+
+/// A kill may have come between a step's completion and the removal of its checkpoint row.
+pub(super) fn tidy_after_crash(place: &Place, step: &Step, completed: &StepExecution) {
+    let token = completed.checkpoint.as_ref().and_then(|checkpoint| checkpoint.get(USED_ROW)?.as_str());
+    let db = match &step.body {
+        Body::Sql(script) => Some(&script.db),
+        Body::Chunk(chunk) => chunk.write.iter().find_map(|route| route.writer.options.db()),
+        _ => None,
+    };
+    if let (Some(token), Some(db), true) = (token, db, place.run.facts.follows_crash) {
+        // A row that stays does no harm.
+        let address = db.get(place).and_then(|db| Address::new(&db, place.run.job.folder()));
+        let _ = address.and_then(|address| forget_row(&address, token));
     }
 }
 

@@ -48,7 +48,13 @@ impl Launched {
             journal: Arc::new(LocalJournal::new(repository.clone(), &facts)),
             supervisor: Arc::new(Supervisor::holding(ownership.lock_for_commands()?)),
             listeners: operator.registry.listeners.clone(),
-            state: State { history, starts, context: execution.context.clone(), exit_status: None }.into(),
+            state: State {
+                history,
+                starts,
+                context: facts.secrets.unseal_context(&execution.context),
+                exit_status: None,
+            }
+            .into(),
             attempt: Run::attempt_number(execution.id, 0),
             abort: operator.stop.patient().child(None),
             logs: Default::default(),
@@ -112,7 +118,7 @@ fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl 
         (finish.restart, state.context.clone(), Some(now()));
     drop(state);
     tell_listeners(run, execution, &context);
-    execution.ended_at = Some(now());
+    (execution.context, execution.ended_at) = (run.facts.secrets.seal_context(&execution.context), Some(now()));
     run.logs.close(&log);
 }
 

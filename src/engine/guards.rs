@@ -17,6 +17,7 @@ fn running(execution: &JobExecution) -> OperatorError {
 
 fn check_latest(tables: &Tables, execution: &JobExecution) -> Result<Operated<()>> {
     Ok(match tables.latest_of_instance(execution.instance_id)? {
+        Some(latest) if latest.status.is_running() => Err(running(&latest)),
         Some(latest) if latest.id != execution.id => Err(OperatorError::refused(format_args!(
             "#{} is not the latest execution of its instance; #{} is",
             execution.id, latest.id

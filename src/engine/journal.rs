@@ -95,7 +95,7 @@ impl LocalJournal {
             .chain(&mut step.exit_message)
             .chain(&mut step.progress.position)
             .for_each(mask);
-        step.context = self.secrets.mask_context(&step.context);
+        step.context = self.secrets.seal_context(&step.context);
         step.checkpoint.iter_mut().for_each(|checkpoint| self.secrets.seal(checkpoint));
         step
     }
@@ -117,7 +117,7 @@ impl LocalJournal {
                 tables.save_step(&self.masked(step))?;
                 self.add_skips(tables, step, skips)?;
                 if !promoted.is_empty() {
-                    tables.promote(self.execution_id, &self.secrets.mask_context(promoted))?;
+                    tables.promote(self.execution_id, &self.secrets.seal_context(promoted))?;
                 }
             }
             Request::Amend { step, skips } => {

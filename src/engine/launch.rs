@@ -204,7 +204,8 @@ impl Launch<'_> {
     fn restart(&self, earlier: &JobExecution, restart: &Restart) -> Result<Operated<Launched>> {
         allowed!(guards::check_restart(self.tables, earlier, self.job.outline.restartable)?);
         let instance = self.tables.instance(earlier.instance_id)?;
-        let facts = allowed!(self.facts(&instance, &earlier.params)?);
+        let mut facts = allowed!(self.facts(&instance, &earlier.params)?);
+        facts.follows_crash = earlier.exit_message.as_ref().is_some_and(|message| message.starts_with("interrupted"));
         let stored = facts.secrets.mask_context(&facts.params);
         let differs = |name: &&str| {
             earlier.params.get(name).is_some_and(|old| canonical(old) != canonical(&stored.get_or_null(name)))
@@ -213,6 +214,9 @@ impl Launch<'_> {
             return Ok(Err(OperatorError::invalid(format_args!(
                 "the identifying parameter `{name}` can't change in a restart; `run` starts another instance"
             ))));
+        }
+        if !restart.force {
+            allowed!(self.check_renamed(earlier)?);
         }
         let began_at = restart.from.clone().or(earlier.restart_position.clone());
         let start = allowed!(began_at.as_deref().map(|id| self.position(id)).transpose());
@@ -236,10 +240,27 @@ impl Launch<'_> {
         let continued = JobExecution {
             restart_of: Some(earlier.id),
             began_at,
-            context: earlier.context.clone(),
+            context: self.tables.sealed_job_context(earlier.id)?,
             ..JobExecution::default()
         };
         self.begin(instance, facts, continued, superseded)
+    }
+
+    /// A renamed step would start from scratch, and write its rows again.
+    fn check_renamed(&self, earlier: &JobExecution) -> Result<Operated<()>> {
+        let before = self.tables.definition(earlier.definition_id)?.outline;
+        let old_ids: std::collections::HashSet<&str> =
+            before.all_elements().map(|element| element.id.as_str()).collect();
+        let is_gone = |id: &&str| old_ids.contains(id) && !self.job.steps.contains_key(*id);
+        let writers = self.tables.database_writers(earlier.instance_id)?;
+        let gone = writers.iter().filter_map(|name| name.split(':').next()).find(is_gone);
+        Ok(match (gone, self.job.steps.keys().any(|id| !old_ids.contains(id.as_str()))) {
+            (Some(id), true) => Err(OperatorError::refused(format_args!(
+                "`{id}` has committed to a database, and its id has changed or is gone; under a new id it would start \
+                 from scratch and repeat its rows, so change the id back, or add --force"
+            ))),
+            _ => Ok(()),
+        })
     }
 
     fn position(&self, id: &str) -> Operated<usize> {
@@ -277,10 +298,10 @@ impl Launch<'_> {
         }
         tables.supersede(instance.id, &superseded.iter().map(|step| step.name.clone()).collect::<Vec<_>>())?;
         let mut history: History = tables.history(instance.id, i64::MAX, true)?;
-        history
-            .values_mut()
-            .filter_map(|step| step.checkpoint.as_mut())
-            .for_each(|checkpoint| facts.secrets.unseal(checkpoint));
+        for step in history.values_mut() {
+            step.checkpoint.iter_mut().for_each(|checkpoint| facts.secrets.unseal(checkpoint));
+            step.context = facts.secrets.unseal_context(&step.context);
+        }
         let mut execution = JobExecution {
             instance_id: instance.id,
             job: job.outline.name.clone(),

@@ -132,11 +132,13 @@ impl Operator {
         self.execution(execution_id)
     }
 
-    /// Gives a FAILED or STOPPED execution up for good, and removes its half-written files.
+    /// Gives a FAILED or STOPPED execution up for good, with its unfinished children, and removes its half-written files.
     pub fn abandon(&self, execution_id: i64) -> Result<JobExecution, OperatorError> {
         let execution = self.change_status(execution_id, Status::Abandoned, guards::check_abandon)?;
         let history = self.repository.read(|tables| tables.history(execution.instance_id, i64::MAX, true))?;
         history.values().for_each(publication::discard_staged);
+        // A child that has completed, is running or was restarted on its own refuses, and stays as it is.
+        history.values().filter_map(|step| step.child_id).for_each(|child| drop(self.abandon(child)));
         self.execution(execution_id)
     }
 

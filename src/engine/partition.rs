@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    attempt::Attempt,
+    attempt::{Attempt, tidy_after_crash},
     chunk,
     flow::{Finish, on_threads},
     journal::Urgency,
@@ -62,10 +62,15 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
     refuse_shared_targets(&places, element)?;
     let records =
         || places.iter().filter_map(|place| place.run.latest(&place.name_of(&element.id))).collect::<Vec<_>>();
-    let is_done = |place: &&Place| {
-        place.run.latest(&place.name_of(&element.id)).is_some_and(|step| step.status == Status::Completed)
-    };
-    let waiting: Vec<&Place> = places.iter().filter(|place| !is_done(place)).collect();
+    let mut waiting = Vec::new();
+    for place in &places {
+        match place.run.latest(&place.name_of(&element.id)) {
+            Some(done) if done.status == Status::Completed => {
+                tidy_after_crash(place, step::definition(place, element)?, &done)
+            }
+            _ => waiting.push(place),
+        }
+    }
     add_up(whole, element, &records())?;
     whole.update(|record| {
         record.progress.partitions = Some(((places.len() - waiting.len()) as u64, places.len() as u64))

@@ -69,6 +69,7 @@ impl Place {
             scope: Arc::new(Self { live: Some((name.into(), values.clone())), ..self.clone() }),
             components: run.job.components.clone(),
             stop: stop.clone(),
+            targets: Arc::default(),
             values,
         }
     }

@@ -142,7 +142,10 @@ fn read_items(chunk: &Chunk, context: &StepContext, limit: usize, calls: bool, p
                 (Fate::Kept, Some(fields)) => preview.items.push(batch.item(0, fields).iter().collect()),
                 (Fate::Refused(_, error), _) if chunk.skip.is_none() => return Err(error.clone().at(batch.place(0))),
                 (Fate::Refused(_, error), _) => {
-                    preview.notes.push(format!("would be skipped: {}: {error}", batch.place(0)));
+                    preview.notes.push(format!(
+                        "a bad record, which counts towards the skip limit: {}: {error}",
+                        batch.place(0)
+                    ));
                     bad += 1;
                 }
                 _ => {}

@@ -31,6 +31,8 @@ pub(super) struct Facts {
     pub job_name: String,
     pub instance_id: i64,
     pub execution_id: i64,
+    /// Whether the execution that this one restarts was killed.
+    pub follows_crash: bool,
     pub launched_at: DateTime<Utc>,
     pub zone: Option<chrono_tz::Tz>,
     pub params: Context,
@@ -55,10 +57,11 @@ impl Facts {
             job_name: job.outline.name.clone(),
             instance_id: instance.id,
             execution_id: 0,
+            follows_crash: false,
             launched_at: instance.launched_at,
             zone: job.zone.0,
             params: Context::default(),
-            previous: instance.previous.clone(),
+            previous: secrets.unseal_context(&instance.previous),
             variables: job
                 .variables
                 .iter()

@@ -1,7 +1,7 @@
 //! What every step does around its body: the restart rules, its timeout, its listeners and `promote`.
 
 use super::{
-    attempt::Attempt,
+    attempt::{Attempt, tidy_after_crash},
     chunk,
     flow::{self, Finish},
     job_step, partition,
@@ -37,7 +37,10 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
     let latest = place.run.latest(&name);
     let again = Templated::optional(&step.allow_start_if_complete, place).at(&name)?.unwrap_or(false);
     let (prior, superseded) = match (action_for(again, latest.as_ref()), latest) {
-        (Action::Keep, Some(completed)) => return Ok((completed, None)),
+        (Action::Keep, Some(completed)) => {
+            tidy_after_crash(place, step, &completed);
+            return Ok((completed, None));
+        }
         (Action::Run, Some(_)) => (None, records_inside(place, element, &name)),
         (_, latest) => (latest, Vec::new()),
     };

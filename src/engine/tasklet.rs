@@ -28,6 +28,9 @@ struct Saved {
 /// Gives the exit status, if the tasklet set one.
 pub(super) fn run(attempt: &Attempt, step: &Step, context: &StepContext) -> Result<Option<String>> {
     let mut saved = attempt.checkpoint()?.unwrap_or_else(|| Saved { token: new_token(), calls: 0, finished: None });
+    if let (Body::Sql(script), 1..) = (&step.body, saved.calls) {
+        attempt.forget_on_completion(&context.address(&script.db)?, &saved.token);
+    }
     if saved.finished.is_some() {
         return Ok(saved.finished);
     }

@@ -99,7 +99,7 @@ impl Arithmetic {
     fn without_trailing_zeros(self, a: Decimal, b: Decimal) -> Result<Decimal> {
         let (short_a, short_b) = (a.normalize(), b.normalize());
         if (short_a.scale(), short_b.scale()) == (a.scale(), b.scale()) {
-            return Err(overflow());
+            return Err(Error::invalid("overflow: the exact result has more than 28 digits; round first"));
         }
         self.on_decimals(short_a, short_b)
     }
@@ -186,7 +186,7 @@ fn mismatch(verb: &str, left: &Value, joint: &str, right: &Value) -> Error {
             "; write DATE '2026-12-25', or declare the field in the reader's `types`"
         }
         (Value::Text(_), Value::Text(_)) => "; join text with ||, or declare the fields in the reader's `types`",
-        (Value::Text(_), _) | (_, Value::Text(_)) => "; declare the field in the reader's `types`, or use CAST",
+        (Value::Text(_), _) | (_, Value::Text(_)) => "; use CAST, or for a field the reader's `types`",
         _ => "",
     };
     Error::fatal(format_args!("can't {verb} {} {joint} {}{hint}", left.type_name(), right.type_name()))

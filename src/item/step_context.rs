@@ -5,10 +5,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Components, Use};
+use super::{Components, Use, files};
 use crate::{
-    db::Address,
-    domain::{Context, Result, Stop, Value},
+    db::{Address, real_path},
+    domain::{Context, Error, Result, Stop, Value},
     expr::{Name, Scope, Templated},
     process::Shell,
 };
@@ -22,6 +22,8 @@ pub struct StepContext {
     pub(crate) scope: Arc<dyn Scope + Send + Sync>,
     pub(crate) components: Arc<dyn Components>,
     pub(crate) stop: Stop,
+    /// The files that the step writes.
+    pub(crate) targets: Arc<[PathBuf]>,
     pub(crate) values: Arc<Mutex<Context>>,
 }
 
@@ -72,6 +74,20 @@ impl StepContext {
 
     pub(crate) fn path(&self, option: &Templated<String>) -> Result<PathBuf> {
         Ok(self.folder().join(option.get(self.scope())?))
+    }
+
+    /// The files that a reader's `path` names. A glob passes over what the step itself wrote the last time.
+    pub(crate) fn inputs(&self, path: &Templated<String>) -> Result<Vec<PathBuf>> {
+        let pattern = path.get(self.scope())?;
+        let mut inputs = files::at_least_one(self.folder(), &pattern)?;
+        if !self.folder().join(&pattern).exists() && !self.targets.is_empty() {
+            inputs.retain(|input| !self.targets.contains(&real_path(input)));
+        }
+        if inputs.is_empty() {
+            Err(Error::fatal(format_args!("no file matches {pattern}, but for the step's own output")))
+        } else {
+            Ok(inputs)
+        }
     }
 
     pub(crate) fn address(&self, db: &Templated<String>) -> Result<Address> {

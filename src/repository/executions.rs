@@ -5,7 +5,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Ownership, Tables, context_columns, json, scalar, status, time};
 use crate::domain::{
-    Context, Error, JobExecution, Result, Status, Type, Value, mask_passwords, now, outline::Outline, stamp,
+    Context, Error, JobExecution, Result, Status, Type, Value, mask_passwords, mask_sealed, now, outline::Outline,
+    stamp,
 };
 
 /// The job file as it was for an execution, with passwords masked.
@@ -55,7 +56,7 @@ impl Tables<'_> {
             began_at: row.get(11)?,
             file: row.get::<_, String>(12)?.into(),
             definition_id: row.get(13)?,
-            context: json(row, 14)?,
+            context: mask_sealed(&json(row, 14)?),
             params: self.params(id)?,
             steps: Vec::new(),
             decisions: Vec::new(),
@@ -165,10 +166,14 @@ impl Tables<'_> {
             .map(drop)
     }
 
+    pub fn sealed_job_context(&self, execution_id: i64) -> Result<Context> {
+        let sql = "SELECT typed_context FROM job_execution_context WHERE job_execution_id = ?1";
+        Ok(self.first(sql, [execution_id], |row| json(row, 0))?.unwrap_or_default())
+    }
+
     /// Adds to the job context.
     pub fn promote(&self, execution_id: i64, values: &Context) -> Result<()> {
-        let sql = "SELECT typed_context FROM job_execution_context WHERE job_execution_id = ?1";
-        let mut context: Context = self.first(sql, [execution_id], |row| json(row, 0))?.unwrap_or_default();
+        let mut context = self.sealed_job_context(execution_id)?;
         context.merge(values);
         self.save_job_context(execution_id, &context)
     }

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::{Tables, json, time};
+use super::{Tables, json, scalar, time};
 use crate::domain::{Decision, LogEntry, Result, Skip, now, stamp};
 
 /// A step's name also selects its partitions.
@@ -51,6 +51,14 @@ impl Tables<'_> {
     pub fn add_log(&self, execution_id: i64, step: Option<&str>, text: &str) -> Result<()> {
         self.execute("INSERT INTO log VALUES (NULL, ?1, ?2, ?3, ?4)", (execution_id, step, stamp(now()), text))
             .map(drop)
+    }
+
+    /// The id after which the last `count` entries come; 0 if there are no more than those.
+    pub fn log_entry_before_last(&self, execution_id: i64, step: Option<&str>, count: usize) -> Result<i64> {
+        let sql = format!(
+            "SELECT log_id FROM log WHERE job_execution_id = ?1 AND {OF_STEP} ORDER BY log_id DESC LIMIT 1 OFFSET ?3"
+        );
+        Ok(self.first(&sql, (execution_id, step, count as i64), scalar)?.unwrap_or(0))
     }
 
     /// Up to `limit` entries after the one with the id `after` (0 for the first).

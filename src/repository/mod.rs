@@ -11,15 +11,15 @@ mod steps;
 
 use std::path::{Path, PathBuf};
 
-use chrono::{DateTime, Utc};
 pub(crate) use browsing::Towards;
+use chrono::{DateTime, Utc};
 pub(crate) use executions::{Definition, Filter, NewExecution};
 pub(crate) use instances::Instance;
 pub(crate) use liveness::Ownership;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
 
-use crate::domain::{At, Context, Result, text::shorten};
+use crate::domain::{At, Context, Result, mask_sealed, text::shorten};
 
 pub(crate) struct Repository {
     /// As the user gave it.
@@ -115,8 +115,8 @@ fn json<T: serde::de::DeserializeOwned + Default>(row: &Row, column: usize) -> R
     Ok(row.get_ref(column)?.as_str_or_null()?.map(serde_json::from_str).transpose()?.unwrap_or_default())
 }
 
-/// The columns short_context, serialized_context and typed_context.
+/// The columns short_context, serialized_context and typed_context. Contexts are stored with their secrets sealed.
 fn context_columns(context: &Context) -> Result<[String; 3]> {
-    let plain = serde_json::to_string(&context.to_json())?;
+    let plain = serde_json::to_string(&mask_sealed(context).to_json())?;
     Ok([shorten(&plain, 2499).into_owned(), plain, serde_json::to_string(context)?])
 }

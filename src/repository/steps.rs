@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rusqlite::{Row, params};
 
 use super::{Tables, context_columns, json, scalar, status, time};
-use crate::domain::{Error, Metrics, Result, StepExecution, now, planner::History, stamp};
+use crate::domain::{Error, Metrics, Result, StepExecution, mask_sealed, now, planner::History, stamp};
 
 const COUNTS: &str = "read_count, write_count, filter_count, read_skip_count, process_skip_count, write_skip_count, \
                       commit_count, rollback_count, retry_count";
@@ -46,7 +46,7 @@ fn step(row: &Row) -> Result<StepExecution> {
         progress: json(row, 19)?,
         wrote_database: row.get(20)?,
         child_id: row.get(21)?,
-        context: json(row, 22)?,
+        context: mask_sealed(&json(row, 22)?),
         checkpoint: json(row, 23)?,
     })
 }
@@ -76,12 +76,16 @@ impl Tables<'_> {
     }
 
     /// The latest execution of each step of an instance, before execution `before`.
+    /// With the checkpoints, which are for the engine, contexts come sealed and not masked.
     pub fn history(&self, instance_id: i64, before: i64, with_checkpoints: bool) -> Result<History> {
+        let convert = |row: &Row| {
+            if with_checkpoints { Ok(StepExecution { context: json(row, 22)?, ..step(row)? }) } else { step(row) }
+        };
         let sql = format!(
             "{} WHERE {OF_INSTANCE} AND job_execution_id < ?2 AND NOT superseded ORDER BY step_execution_id",
             select(with_checkpoints)
         );
-        Ok(self.all(&sql, [instance_id, before], step)?.into_iter().map(|step| (step.name.clone(), step)).collect())
+        Ok(self.all(&sql, [instance_id, before], convert)?.into_iter().map(|step| (step.name.clone(), step)).collect())
     }
 
     /// How often each step of an instance has started.

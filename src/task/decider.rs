@@ -62,7 +62,7 @@ impl Decision {
             }
             untrue.push(condition.explain(&scope));
         }
-        Ok((self.otherwise.clone().unwrap_or_default(), format!("no case is true: {}", untrue.join("; "))))
+        Ok((self.otherwise.clone().unwrap_or_default(), format!("not: {}", untrue.join("; nor: "))))
     }
 }
 

@@ -333,3 +333,20 @@ fn a_step_that_fails_after_its_last_chunk_writes_nothing_twice() {
     assert_eq!(sandbox.sqlite("shop.db", "SELECT group_concat(n) FROM t"), "1,2,3,4");
     assert_eq!(sandbox.read("out.csv"), "n,m\n1,1\n2,2\n3,3\n4,4\n");
 }
+
+#[test]
+fn renaming_a_step_that_wrote_rows_needs_force_and_abandon_reaches_a_child() {
+    let child = |id: &str| {
+        let chunk = "{size: 2, read: {range: {from: 1, to: 4}}, process: [{validate: {late: n < 4}}], \
+                     write: [{sql: {db: t.db, table: t, create: true}}]}";
+        format!("name: child\nsteps: [{{id: {id}, chunk: {chunk}}}]")
+    };
+    let sandbox = Sandbox::with_job("steps: [{id: sub, job: {file: child.yaml}}]");
+    sandbox.write("child.yaml", child("old"));
+    sandbox.run(&[], 1);
+    sandbox.write("child.yaml", child("new"));
+    assert_mentions(&sandbox.cli(&["restart", "child"], 6).stderr, &["`old`", "--force"]);
+    assert_eq!(sandbox.sqlite("t.db", "SELECT count(*) FROM t"), "2");
+    sandbox.cli(&["abandon", "job"], 0);
+    assert_eq!(sandbox.json(&["show", "child"], 0)["status"], "ABANDONED");
+}

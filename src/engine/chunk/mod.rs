@@ -69,7 +69,9 @@ pub(super) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &Ste
     let all_tries = tries;
     saved.state.iter().try_for_each(|state| state.fingerprints.require(&fingerprints))?;
     refuse_rejects_over_input(options, &skipping, context)?;
-    claim(attempt, outputs.targets().chain(skipping.rejects_target()).collect())?;
+    let context =
+        &StepContext { targets: outputs.targets().chain(skipping.rejects_target()).collect(), ..context.clone() };
+    claim(attempt, context.targets.to_vec())?;
     let claimed = target.as_mut().map(|target| tries.persist(context, || target.take_over(&mut saved, attempt)));
     let mut state = State::resume(saved.state.take(), fingerprints, attempt, options)?;
     state.count_retries(tries.used);
@@ -83,9 +85,9 @@ pub(super) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &Ste
     let saver = Saver::new(attempt, saved, outputs.files().chain(&rejects));
     let mut committer =
         Committer { attempt, context, outputs, skipping, rejects, target, state, saver: &saver, tries: all_tries };
-    let finished = saver.while_running(|| {
-        let pumped = guard(|| pump(&mut committer, options));
-        pumped.and(guard(|| committer.outputs.close()))?;
+    let pumped = saver.while_running(|| guard(|| pump(&mut committer, options)));
+    // Only now that the saver has ended can no older totals replace those that a footer reads.
+    let finished = pumped.and(guard(|| committer.outputs.close())).and_then(|()| {
         committer.state.count_in(attempt);
         if step.partition.is_none() {
             step::promoted(step, context)?;
@@ -155,10 +157,7 @@ fn refuse_rejects_over_input(options: &Chunk, skipping: &Skipping, context: &Ste
     else {
         return Ok(());
     };
-    match files::matching(context.folder(), &path.render(context.scope())?)?
-        .iter()
-        .any(|input| crate::db::real_path(input) == rejects)
-    {
+    match crate::db::real_path(&context.folder().join(path.render(context.scope())?)) == rejects {
         true => Err(Error::fatal(format_args!(
             "the rejects file {} is also this step's input; give it another path",
             files::shown(context.folder(), &rejects)

@@ -303,13 +303,15 @@ impl Outputs {
         self.tables.iter().any(|table| !table.records.is_empty())
     }
 
-    /// Writes to each table those of its records that lie in the range.
+    /// Writes to each table those of its records that lie in the range, and are not refused.
     pub fn write_rows(&self, connection: &mut dyn Connection, batch: &Batch, range: Range<usize>) -> Result<()> {
         let Some(fields) = &self.fields else { return Ok(()) };
         self.tables.iter().try_for_each(|Listed { writer, records, .. }| {
             let within = records.partition_point(|record| *record < range.start)
                 ..records.partition_point(|record| *record < range.end);
-            writer.write(connection, batch, fields, &records[within])
+            let kept =
+                records[within].iter().copied().filter(|record| matches!(batch.records[*record].fate, Fate::Kept));
+            writer.write(connection, batch, fields, &kept.collect::<Vec<_>>())
         })
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::outputs::Outputs;
 use crate::{
     db::Connection,
-    domain::{Error, ErrorKind, Phase, Result},
+    domain::{ErrorKind, Phase, Result},
     item::{Batch, Fate},
 };
 
@@ -27,14 +27,15 @@ impl Search<'_> {
             Err(error) => return Err(error),
         };
         let undone = self.connection.run("ROLLBACK TO SAVEPOINT batch_tui_search; RELEASE SAVEPOINT batch_tui_search");
-        // A conflict clause or a trigger can make SQLite roll the whole transaction back.
-        undone.map_err(|lost| {
-            if lost.kind() == ErrorKind::Fatal {
-                Error::fatal(format_args!("{error} (which ended the transaction)"))
-            } else {
-                lost
+        match undone {
+            // A conflict clause or a trigger can make SQLite roll the whole transaction back.
+            Err(lost) if lost.kind() == ErrorKind::Fatal => {
+                self.connection.rollback();
+                self.connection.begin(true)?;
+                self.outputs.write_rows(self.connection, self.batch, 0..records.start)?;
             }
-        })?;
+            undone => undone?,
+        }
         if records.len() > 1 {
             let middle = records.start + records.len() / 2;
             return Ok(self.narrow(records.start..middle)? && self.narrow(middle..records.end)?);

@@ -99,6 +99,9 @@ impl<'a> Pipeline<'a> {
             break;
         }
         batch.end_processing(record);
+        if self.fields.provisional && matches!(batch.records[record].fate, Fate::Kept) {
+            return Err(Error::fatal("the item has no fields; name them in the reader's `columns`"));
+        }
         Ok(())
     }
 

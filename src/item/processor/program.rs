@@ -2,10 +2,14 @@
 
 use super::{ItemProcessor, Verdict};
 use crate::{
-    domain::{Error, Result, Stop, Type, Value, text::excerpt},
+    domain::{Error, ErrorKind, Result, Stop, Type, Value, text::excerpt},
     item::{Checkpoint, Fields, ItemMut, StepContext, json_object},
     process::{Command, Running},
 };
+
+const FIRST_ANSWER_WITHIN: std::time::Duration = std::time::Duration::from_secs(3);
+const NO_ANSWER: &str =
+    "batch-tui: no answer yet; does the program flush each line? (python3 -u, sed -u, jq --unbuffered)";
 
 pub(super) struct Program {
     running: Running,
@@ -13,6 +17,7 @@ pub(super) struct Program {
     input: Fields,
     /// The fields that the first answer fixed, in this execution or an earlier one.
     output: Option<Vec<String>>,
+    was_asked: bool,
     has_answered: bool,
     line: Vec<u8>,
 }
@@ -24,6 +29,7 @@ impl Program {
             stop: step.stop.patient(),
             input: Fields::default(),
             output: None,
+            was_asked: false,
             has_answered: false,
             line: Vec::new(),
         })
@@ -42,13 +48,26 @@ impl Program {
         item.as_item().seen_as(&self.input).write_json(&mut self.line);
         self.line.push(b'\n');
         self.running.send(&self.line);
-        match self.running.next_line(&self.stop)? {
+        match self.next_answer()? {
             Some(answer) => String::from_utf8(answer).map_err(|_| Error::fatal("the program's answer isn't UTF-8")),
             None => Err(Error::fatal(format_args!(
                 "the program ended early, without an answer: it {}",
                 self.running.wait(&self.stop)?
             ))),
         }
+    }
+
+    fn next_answer(&mut self) -> Result<Option<Vec<u8>>> {
+        if !std::mem::replace(&mut self.was_asked, true) {
+            let impatient = self.stop.child(Some(FIRST_ANSWER_WITHIN));
+            match self.running.next_line(&impatient) {
+                Err(error) if error.kind() == ErrorKind::Interrupted && !self.stop.is_requested() => {
+                    self.running.note(NO_ANSWER.as_bytes())
+                }
+                answer => return answer,
+            }
+        }
+        self.running.next_line(&self.stop)
     }
 
     /// JSON has no dates, so a field that went out as one is one again if it still reads as one.

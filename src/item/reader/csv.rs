@@ -190,6 +190,20 @@ impl Csv {
 }
 
 impl Format for Csv {
+    /// The first files of a glob may be empty, and so have no header.
+    fn survey(&mut self, files: &Files) -> Result<()> {
+        for index in 0..files.count() {
+            if self.columns.is_empty()
+                && files.count() > 1
+                && let Some(mut file) = files.open(index)?
+            {
+                file.skip_lines(files.skip_lines)?;
+                self.begin(&mut file)?;
+            }
+        }
+        Ok(())
+    }
+
     fn begin(&mut self, file: &mut TextFile) -> Result<String> {
         let found = self.first_row(file).map_err(|error| error.with_kind(ErrorKind::Fatal))?;
         self.syntax.delimiter = found.as_ref().map(|(_, reading)| reading.delimiter).or(self.delimiter).unwrap_or(b',');

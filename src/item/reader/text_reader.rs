@@ -50,7 +50,7 @@ impl Files {
     ) -> Result<Self> {
         Ok(Self {
             folder: step.folder().into(),
-            paths: files::at_least_one(step.folder(), &path.get(step.scope())?)?,
+            paths: step.inputs(path)?,
             encoding: Templated::optional(encoding, step.scope())?.unwrap_or(encoding_rs::UTF_8),
             skip_lines: 0,
             footer_lines: 0,
@@ -65,6 +65,10 @@ impl Files {
     ) -> Result<Self> {
         let count = |option| Templated::optional(option, step.scope()).map(Option::unwrap_or_default);
         Ok(Self { skip_lines: count(above)?, footer_lines: count(below)?, ..self })
+    }
+
+    pub fn count(&self) -> usize {
+        self.paths.len()
     }
 
     /// None past the last file.

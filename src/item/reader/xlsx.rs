@@ -63,7 +63,7 @@ impl Options {
         Ok(XlsxReader {
             step: step.clone(),
             typing: self.typing(step.scope())?,
-            paths: files::at_least_one(step.folder(), &self.path.get(step.scope())?)?,
+            paths: step.inputs(&self.path)?,
             sheet: Templated::optional(&self.sheet, step.scope())?,
             skip_lines: Templated::optional(&self.skip_lines, step.scope())?.unwrap_or(0),
             opened: 0,

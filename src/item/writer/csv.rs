@@ -107,6 +107,7 @@ impl FileFormat for Csv {
 
     fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
         self.write_row(self.slots.iter().map(|slot| item.value(*slot)), out)
+            .map_err(|error| self.style.blame(error, item, &self.slots))
     }
 
     fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {

@@ -81,7 +81,7 @@ impl FileFormat for FixedWidth {
             out.extend_from_slice(text.as_bytes());
             out.resize(out.len() + padding - before, b' ');
         }
-        self.style.end_line(start, out)
+        self.style.end_line(start, out).map_err(|error| self.style.blame(error, item, &self.slots))
     }
 
     fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {

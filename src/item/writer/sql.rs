@@ -3,7 +3,10 @@ use serde::Deserialize;
 
 use crate::{
     db::{Address, Connection, Dialect, Load, Rows, Sql, Statement, check_digits, quote, transaction},
-    domain::{At, Error, Result, Type, Value, text::suggest},
+    domain::{
+        At, Error, ErrorKind, Result, Type, Value,
+        text::{listing, suggest},
+    },
     expr::Templated,
     item::{Batch, Fields, Item, OneOrMany, StepContext, fields::Field},
 };
@@ -198,6 +201,19 @@ impl TableWriter {
             .try_for_each(|field| check_digits(&item.value(field.slot)).at(format_args!("field `{}`", field.name)))
     }
 
+    fn explain(&self, error: Error) -> Error {
+        match &self.table {
+            Some(table) if error.kind() == ErrorKind::Fatal && error.to_string().contains("ON CONFLICT") => {
+                Error::fatal(format_args!(
+                    "table `{table}` has no unique key on {}, which `upsert` needs; create a unique index on it ({error})",
+                    listing(self.upsert.iter().map(String::as_str))
+                ))
+            }
+            Some(table) if error.kind() != ErrorKind::Interrupted => error.at(format_args!("table `{table}`")),
+            _ => error,
+        }
+    }
+
     pub fn write(
         &self,
         connection: &mut dyn Connection,
@@ -207,7 +223,9 @@ impl TableWriter {
     ) -> Result<()> {
         match &self.load {
             _ if records.is_empty() => Ok(()),
-            Some(load) => connection.load(load, &Selection { batch, fields, records, columns: &self.fields }),
+            Some(load) => connection
+                .load(load, &Selection { batch, fields, records, columns: &self.fields })
+                .map_err(|error| self.explain(error)),
             None => Err(Error::fatal("the items have no fields to write")),
         }
     }

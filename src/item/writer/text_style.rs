@@ -5,6 +5,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use crate::{
     domain::{At, Error, ErrorKind, Result},
     expr::{FromText, Scope, Templated},
+    item::Item,
 };
 
 pub(crate) struct LineEnding(&'static str);
@@ -76,6 +77,17 @@ impl TextStyle {
         }
         out.extend_from_slice(&bytes);
         Ok(())
+    }
+
+    /// Puts the field that the encoding can't hold in front of the error.
+    #[cold]
+    pub fn blame(&self, error: Error, item: &Item, slots: &[usize]) -> Error {
+        let is_lossy = |slot: &&usize| self.encoding.encode(&item.value(**slot).to_string()).2;
+        let value = slots.iter().find(is_lossy).map(|slot| item.value(*slot));
+        match item.iter().find(|(_, other)| Some(other) == value.as_ref()) {
+            Some((name, value)) => error.at(format_args!("field `{name}` ({})", value.literal())),
+            None => error,
+        }
     }
 
     pub fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {
