@@ -12,6 +12,8 @@ mod snapshot;
 mod spawn;
 mod state;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod update;
 mod view;
@@ -32,7 +34,7 @@ use watcher::Watcher;
 
 use crate::{
     definition::Registry,
-    domain::{At, Result, Zone, now},
+    domain::{At, Error, Result, Zone, now},
     repository::Repository,
 };
 
@@ -84,7 +86,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
         for event in std::iter::once(first).chain(inbox.try_iter()) {
             match app.update(event, now()) {
                 Some(Effect::Quit) => return Ok(()),
-                Some(Effect::Crash) => return Err(crate::domain::Error::fatal("the console can't go on")),
+                Some(Effect::Crash) => return Err(Error::fatal("the console can't go on")),
                 Some(Effect::Perform(request)) => perform(&mut app, request),
                 None => {}
             }

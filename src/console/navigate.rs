@@ -4,7 +4,7 @@ use super::{
     commands::Motion,
     snapshot::Pick,
     state::{App, Pane, Subject, TABS, Tab, View, Viewport, mentions},
-    tree::{Row, State},
+    tree::Row,
 };
 use crate::domain::Status;
 
@@ -17,6 +17,10 @@ pub(super) fn scroll(viewport: &Viewport, motion: Motion) {
 fn cycle<T: Copy + PartialEq>(all: &[T], current: T, direction: isize) -> T {
     let at = all.iter().position(|one| *one == current).unwrap_or(0) as isize;
     all[(at + direction).rem_euclid(all.len() as isize) as usize]
+}
+
+fn matches(row: &Row, filter: &str) -> bool {
+    mentions(&row.key, filter) || row.status().is_some_and(|status| mentions(status.as_str(), filter))
 }
 
 impl App {
@@ -32,10 +36,9 @@ impl App {
         }
 
         let filter = self.filter(Subject::Steps);
-        let matches =
-            |row: &Row| mentions(&row.key, filter) || row.status().is_some_and(|it| mentions(it.as_str(), filter));
         let mut is_kept = vec![filter.is_empty(); tree.rows.len()];
-        for at in (0..tree.rows.len()).filter(|&at| !filter.is_empty() && (at == 0 || matches(&tree.rows[at]))) {
+        for at in (0..tree.rows.len()).filter(|&at| !filter.is_empty() && (at == 0 || matches(&tree.rows[at], filter)))
+        {
             tree.ancestors(at).chain([at]).for_each(|at| is_kept[at] = true);
         }
         let (mut visible, mut at) = (Vec::new(), 0);
@@ -198,6 +201,7 @@ impl App {
                 self.arrange_rows();
             }
             (_, View::Definition, _) => {}
+            _ if self.snapshot.tree.rows.len() <= 1 => {}
             (_, _, Some(((child, step), parent))) => {
                 self.trail.push((parent, step));
                 self.jump_to(Pick::Id(child));
@@ -290,10 +294,13 @@ impl App {
             Subject::Executions if !text.is_empty() => self.select_execution(Pick::Newest),
             Subject::Executions => {}
             Subject::Steps => {
-                let is_match = |row: &&Row| !matches!(row.state, State::Job(_)) && mentions(&row.key, text);
-                let first = self.snapshot.tree.rows.iter().find(is_match).filter(|_| !text.is_empty());
-                self.step = first.or(self.row()).map(|row| row.key.clone());
-                self.arrange_rows();
+                let tree = &self.snapshot.tree;
+                let is_match = |at: &usize| matches(&tree.rows[*at], text);
+                // A row that matches only through what is inside it, as a failed split does, is passed over.
+                let first = (1..tree.rows.len())
+                    .filter(is_match)
+                    .find(|at| !(at + 1..tree.rows[*at].end).any(|at| is_match(&at)));
+                self.select_row(first.filter(|_| !text.is_empty()).or(self.row_position()).unwrap_or(0));
             }
             Subject::Skips => self.viewports.detail.top.set(0),
             Subject::Log | Subject::Definition => self.found = None,

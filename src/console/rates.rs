@@ -14,9 +14,12 @@ const SAMPLES: usize = 41;
 /// The rate is the mean over this many samples, which evens out the chunks.
 const SMOOTHING: usize = 5;
 
-/// Read counts about a second apart, by step execution.
+/// Read counts about a second apart.
+type Samples = VecDeque<(DateTime<Utc>, u64)>;
+
+/// By step execution.
 #[derive(Default)]
-pub(super) struct Rates(HashMap<i64, VecDeque<(DateTime<Utc>, u64)>>);
+pub(super) struct Rates(HashMap<i64, Samples>);
 
 fn between(earlier: &(DateTime<Utc>, u64), later: &(DateTime<Utc>, u64)) -> f64 {
     later.1.saturating_sub(earlier.1) as f64 / (later.0 - earlier.0).as_seconds_f64().max(0.001)
@@ -35,15 +38,19 @@ impl Rates {
         }
     }
 
+    fn samples(&self, step: &StepExecution) -> Option<&Samples> {
+        self.0.get(&step.id).filter(|_| step.status.is_running())
+    }
+
     /// Items a second, oldest first.
     pub fn trend(&self, step: &StepExecution) -> Vec<f64> {
-        let pairs = self.0.get(&step.id).into_iter().flat_map(|samples| samples.iter().zip(samples.iter().skip(1)));
+        let pairs = self.samples(step).into_iter().flat_map(|samples| samples.iter().zip(samples.iter().skip(1)));
         pairs.map(|(earlier, later)| between(earlier, later)).collect()
     }
 
     /// Items a second: lately if that is known, and otherwise since the step began.
     pub fn rate(&self, step: &StepExecution, now: DateTime<Utc>) -> f64 {
-        let samples = self.0.get(&step.id).filter(|samples| samples.len() > 2);
+        let samples = self.samples(step).filter(|samples| samples.len() > 2);
         let lately = samples.and_then(|all| Some(between(&all[all.len().saturating_sub(SMOOTHING + 1)], all.back()?)));
         let overall = between(&(step.started_at, 0), &(step.ended_at.unwrap_or(now), step.metrics.read_count));
         lately.filter(|rate| *rate > 0.0).unwrap_or(overall)

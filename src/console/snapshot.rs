@@ -35,9 +35,12 @@ pub(super) struct Selection {
 pub(super) enum Extra {
     #[default]
     Nothing,
+    /// The first skips and the end of the log.
+    Glance {
+        step: Option<String>,
+    },
     Skips {
         step: Option<String>,
-        limit: usize,
     },
     Log {
         step: Option<String>,

@@ -15,9 +15,6 @@ use super::{
 };
 use crate::domain::{Skip, Status, Zone, outline::Kind};
 
-const SKIPS_IN_DETAIL: usize = 3;
-const SKIPS_IN_TAB: usize = 5000;
-
 pub(super) struct Settings {
     pub read_only: bool,
     pub has_color: bool,
@@ -199,8 +196,8 @@ impl App {
         let step = self.row().and_then(Row::recorded_name).map(String::from);
         let extra = match (self.view, self.tab) {
             (View::Grid, _) => Extra::Grid,
-            (View::Executions, Tab::Detail) if self.skip_count() > 0 => Extra::Skips { step, limit: SKIPS_IN_DETAIL },
-            (View::Executions, Tab::Skips) => Extra::Skips { step, limit: SKIPS_IN_TAB },
+            (View::Executions, Tab::Detail) => Extra::Glance { step },
+            (View::Executions, Tab::Skips) => Extra::Skips { step },
             (View::Executions, Tab::Log) => Extra::Log { step },
             _ => Extra::Nothing,
         };

@@ -8,6 +8,7 @@ use crate::domain::{
     Decision, JobExecution, Metrics, Status, StepExecution,
     outline::{Element, Kind, Outline, Route, StepOutline, Target, reachable, successors},
     planner::History,
+    text::grouped,
 };
 
 /// A step with more partitions than this starts out folded.
@@ -323,7 +324,7 @@ impl Builder<'_> {
         }
         let waiting = all.saturating_sub(names.len() as u64);
         if waiting > 0 {
-            let (key, label) = (format!("{}:", self.rows[whole].key), crate::domain::text::grouped(waiting) + " more");
+            let (key, label) = (format!("{}:", self.rows[whole].key), grouped(waiting) + " more");
             self.push(Some(whole), key, &label, "partitions", State::Absent(ahead));
         }
         let row = &mut self.rows[whole];

@@ -12,6 +12,8 @@ use super::{
     state::{App, Notice, Overlay, Pane, Subject, Viewport},
 };
 
+use crate::domain::Status;
+
 const NOTICE_TIME: TimeDelta = TimeDelta::seconds(6);
 /// A longer refusal gets a box of its own.
 const NOTICE_LENGTH: usize = 76;
@@ -76,7 +78,7 @@ impl App {
         match self.snapshot.execution.as_ref().map(|execution| (execution.id, execution.status)) {
             _ if !is_current => {}
             Some((id, status)) => {
-                if matches!(self.pick, Pick::FailureBefore(_)) && status != crate::domain::Status::Failed {
+                if matches!(self.pick, Pick::FailureBefore(_)) && status != Status::Failed {
                     self.say("no execution has failed");
                 }
                 (self.job, self.pick) = (self.snapshot.job.clone(), Pick::Id(id));

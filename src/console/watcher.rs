@@ -29,6 +29,9 @@ const RECENT_STATUSES: usize = 12;
 /// How many executions a page holds on each side of the selected one, and how near its end the selection may come.
 const PAGE_SIDE: usize = 150;
 const PAGE_MARGIN: usize = 75;
+const SKIPS: usize = 5000;
+const SKIPS_AT_A_GLANCE: usize = 5;
+const LOG_ENTRIES_AT_A_GLANCE: usize = 20;
 const LOG_LINES: usize = 200_000;
 const LOG_BYTES: usize = 32 << 20;
 
@@ -67,10 +70,11 @@ impl Watcher {
         std::thread::spawn(move || {
             loop {
                 let began = Instant::now();
-                let polled = self.poll(&query).inspect_err(|_| self.data_version = None);
+                // After an error nothing that was half read is trusted.
+                let polled = self.poll(&query).inspect_err(|_| (self.data_version, self.snapshot) = Default::default());
                 let _ = events.send(Event::Polled(polled.map_err(|error| error.to_string())));
                 // A slow query is repeated less often, so that watching never takes much from the runs.
-                match queries.recv_timeout(POLL.max(began.elapsed() * 10).min(POLL * 20)) {
+                match queries.recv_timeout(POLL.max(began.elapsed() * 5).min(POLL * 20)) {
                     Ok(next) => query = queries.try_iter().last().unwrap_or(next),
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => return,
@@ -192,7 +196,14 @@ impl Watcher {
         let Some(id) = self.snapshot.execution.as_ref().map(|execution| execution.id) else { return Ok(()) };
         match extra {
             Extra::Nothing => {}
-            Extra::Skips { step, limit } => self.snapshot.skips = tables.skips(id, step.as_deref(), *limit)?,
+            Extra::Glance { step } => {
+                self.snapshot.skips = tables.skips(id, step.as_deref(), SKIPS_AT_A_GLANCE)?;
+                if self.log_position == 0 {
+                    self.log_position = tables.log_entry_before_last(id, step.as_deref(), LOG_ENTRIES_AT_A_GLANCE)?;
+                }
+                self.read_log(tables, id, step.as_deref())?;
+            }
+            Extra::Skips { step } => self.snapshot.skips = tables.skips(id, step.as_deref(), SKIPS)?,
             Extra::Log { step } => self.read_log(tables, id, step.as_deref())?,
             Extra::Grid => {
                 let page = &self.snapshot.page;

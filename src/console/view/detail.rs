@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use ratatui::{
+    layout::Rect,
     style::Style,
     text::{Line, Span},
 };
 
 use super::{
-    text::{cell, clock, gap, span, sparkline, when, width, wrapped},
+    text::{clock, fit, gap, span, sparkline, when, wrapped},
     theme,
 };
 use crate::{
@@ -41,8 +42,8 @@ impl Page {
     }
 }
 
-pub(super) fn lines(app: &App, room: usize) -> Vec<Line<'static>> {
-    let mut page = Page { lines: Vec::new(), room };
+pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
+    let mut page = Page { lines: Vec::new(), room: usize::from(area.width) };
     let Some(row) = app.row() else { return page.lines };
     let Some(execution) = &app.snapshot.execution else {
         never_run(&mut page, app);
@@ -78,12 +79,26 @@ pub(super) fn lines(app: &App, room: usize) -> Vec<Line<'static>> {
         }
     }
     rules(&mut page, app, row);
-    for skip in app.snapshot.skips.iter().filter(|_| app.has_extra()) {
-        let place = format!("{} line {} ({}): ", skip.source, grouped(skip.line), skip.phase);
-        let error = cell(&skip.error, room.saturating_sub(width(&place)), theme::PLAIN);
-        page.lines.push(Line::from(vec![span(place, theme::WARNING), error]));
+    if app.has_extra() && matches!(row.state, State::Job(_) | State::Ran(_) | State::Decided(..)) {
+        glance(&mut page, app, row, usize::from(area.height));
     }
     page.lines
+}
+
+/// Gives the room that is left to the first skips and the end of the log.
+fn glance(page: &mut Page, app: &App, row: &Row, height: usize) {
+    let (skips, log) = (&app.snapshot.skips, &app.snapshot.log);
+    for skip in skips.iter().take(height.saturating_sub(page.lines.len()).max(1)) {
+        let file = skip.source.rsplit('/').next().unwrap_or_default();
+        let place = span(format!("{file} line {} ({}): ", grouped(skip.line), skip.phase), theme::WARNING);
+        page.lines.push(Line::from(fit(vec![place, span(&skip.error, theme::PLAIN)], page.room)));
+    }
+    let quotes_log = row.step().and_then(|step| step.exit_message.as_ref()).is_some_and(|cause| cause.contains('\n'));
+    let count = height.saturating_sub(page.lines.len() + 1).min(log.lines.len());
+    if count > 0 && !quotes_log {
+        page.lines.push(Line::default());
+        page.lines.extend(super::tabs::log_lines(app, log.lines.len() - count..log.lines.len(), page.room));
+    }
 }
 
 /// The cause of a failure, and the way on from it.
@@ -130,6 +145,9 @@ fn job(page: &mut Page, app: &App, execution: &JobExecution) {
             + if app.snapshot.file_has_changed { " (changed since)" } else { "" },
     ];
     page.facts(times, theme::FAINT);
+    if app.job_row().is_some_and(|job| job.fault().is_some()) && app.snapshot.restart.is_none() {
+        page.add(span("! ", theme::WARNING), "the job file is now invalid; t says why", theme::PLAIN);
+    }
 }
 
 fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {

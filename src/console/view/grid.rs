@@ -108,7 +108,7 @@ impl<'a> Grid<'a> {
         spans.extend(self.cells(|execution| Some(execution.status), theme::SELECTED));
         spans.extend(
             self.has_trends
-                .then(|| [cell(" DURATION", TREND + 10, theme::FAINT), span("READ", theme::FAINT)])
+                .then(|| [right("DURATION", TREND + 8, theme::FAINT), right("READ", TREND + 12, theme::FAINT)])
                 .into_iter()
                 .flatten(),
         );
@@ -126,7 +126,7 @@ impl<'a> Grid<'a> {
                 self.columns[end.saturating_sub(TREND)..end].iter().map(|it| self.step(it, name)).collect();
             let trend = |value: &dyn Fn(&StepExecution) -> Option<f64>| {
                 let values: Vec<_> = steps.iter().map(|step| step.and_then(value)).collect();
-                cell(&sparkline(&values), TREND, theme::ACCENT)
+                right(&sparkline(&values), TREND, theme::ACCENT)
             };
             let current = steps.last().copied().flatten();
             let read = |step: &StepExecution| step.progress.counts_items.then_some(step.metrics.read_count);

@@ -41,6 +41,9 @@ impl Columns {
             std::array::from_fn(|n| grouped(largest[n]).len().max(COUNT_HEADINGS[n].len()) + 1);
         let is_long = app.snapshot.execution.as_ref().is_some_and(|it| it.duration(app.now).as_secs() >= 3600);
         let mut time = if is_long { 9 } else { 6 };
+        if room >= longest_name + counts.iter().sum::<usize>() + 44 {
+            (counts, time) = (counts.map(|width| width + 1), time + 1);
+        }
         let left =
             |counts: &[usize; 4], time| room.saturating_sub(2 + STATUS_WIDTH + counts.iter().sum::<usize>() + time);
         if left(&counts, time) < NARROWEST_NAME + 4 {
@@ -50,7 +53,8 @@ impl Columns {
             time = 0;
         }
         let left = left(&counts, time);
-        let name = longest_name.max(NARROWEST_NAME).min(left.saturating_sub(NARROWEST_TIMELINE + 3).max(24)).min(left);
+        let name =
+            (longest_name + 1).max(NARROWEST_NAME).min(left.saturating_sub(NARROWEST_TIMELINE + 3).max(24)).min(left);
         match (left - name).checked_sub(3).filter(|timeline| *timeline >= NARROWEST_TIMELINE) {
             Some(timeline) => Self { name, counts, time, timeline },
             None => Self { name: left.saturating_sub(1), counts, time, timeline: 0 },
@@ -81,7 +85,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
         let spans = [fit(name, columns.name), vec![gap(1)], cells(app, row, &columns)].concat();
         let width = if matches!(row.state, State::Decided(..)) { room } else { columns.table_width() };
         let mut spans = theme::row(spans, width, at == app.cursor, has_focus);
-        spans.extend(timeline(app, row, columns.timeline));
+        spans.extend([gap(1)].into_iter().chain(timeline(app, row, columns.timeline)));
         lines.push(Line::from(spans));
     }
     frame.render_widget(Paragraph::new(lines), inner);
@@ -118,7 +122,7 @@ fn heading(columns: &Columns) -> Line<'static> {
         vec![gap(1), cell("STEP", columns.name + 1, theme::FAINT), cell("STATUS", STATUS_WIDTH, theme::FAINT)];
     let numbers = COUNT_HEADINGS.into_iter().zip(columns.counts).chain([("TIME", columns.time)]);
     spans.extend(numbers.filter(|(_, width)| *width > 0).map(|(word, width)| right(word, width, theme::FAINT)));
-    spans.extend((columns.timeline > 0).then(|| span(" TIMELINE", theme::FAINT)));
+    spans.extend((columns.timeline > 0).then(|| span("  TIMELINE", theme::FAINT)));
     Line::from(spans)
 }
 

@@ -1,5 +1,7 @@
 //! The pane under the steps, and its Skips, Log and Context tabs.
 
+use std::ops::Range;
+
 use ratatui::{
     Frame,
     layout::{Margin, Rect},
@@ -28,7 +30,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let scrolled =
         |lines: Vec<Line<'static>>| lines[app.viewports.detail.window(lines.len(), inner.height, None)].to_vec();
     let (lines, note) = match app.tab {
-        Tab::Detail => (scrolled(detail::lines(app, usize::from(inner.width))), String::new()),
+        Tab::Detail => (scrolled(detail::lines(app, inner)), String::new()),
         Tab::Context => (scrolled(context(app, usize::from(inner.width))), String::new()),
         Tab::Skips | Tab::Log if !app.has_extra() => Default::default(),
         Tab::Skips => skips(app, inner),
@@ -108,24 +110,26 @@ fn log(app: &App, area: Rect) -> (Vec<Line<'static>>, String) {
         return nothing(app, "Nothing is logged.");
     }
     let window = viewport.window(log.lines.len(), area.height, app.follows_log.then(|| log.lines.len() - 1));
+    let [last, all] = [window.end, log.lines.len()].map(|line| grouped((log.dropped + line) as u64));
+    let note = format!("{}line {last} of {all}", if app.follows_log { "following · " } else { "" });
+    (log_lines(app, window, usize::from(area.width)), note)
+}
+
+/// Each with its time, and with its step unless that is the selected one.
+pub(super) fn log_lines(app: &App, window: Range<usize>, room: usize) -> Vec<Line<'static>> {
+    let (log, left) = (&app.snapshot.log, app.viewports.detail.left);
     let selected = app.row().map(|row| row.key.as_str());
     let other_step = |at: usize| log.lines[at].step.as_deref().filter(|step| Some(*step) != selected);
     let step_width = window.clone().filter_map(other_step).map(|step| width(step).min(20) + 1).max().unwrap_or(0);
-    let place = format!(
-        "line {} of {}",
-        grouped((log.dropped + window.end) as u64),
-        grouped((log.dropped + log.lines.len()) as u64)
-    );
-
     let line = |at: usize| {
         let time =
             span(clock(app, log.lines[at].time), if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
         let step = fit(vec![span(other_step(at).unwrap_or_default(), theme::ACCENT)], step_width);
-        let text = span(shorten(&log.lines[at].text, viewport.left + 1000), theme::PLAIN);
-        let text = shifted(highlighted(text, app.filter(Subject::Log)), viewport.left);
-        Line::from(fit([vec![time, gap(1)], step, text].concat(), usize::from(area.width)))
+        let text = span(shorten(&log.lines[at].text, left + 1000), theme::PLAIN);
+        let text = shifted(highlighted(text, app.filter(Subject::Log)), left);
+        Line::from(fit([vec![time, gap(1)], step, text].concat(), room))
     };
-    (window.map(line).collect(), if app.follows_log { format!("following · {place}") } else { place })
+    window.map(line).collect()
 }
 
 fn context(app: &App, room: usize) -> Vec<Line<'static>> {

@@ -113,7 +113,7 @@ pub(super) fn highlighted(span: Span<'static>, wanted: &str) -> Vec<Span<'static
 /// A gap stands for a missing value.
 pub(super) fn sparkline(values: &[Option<f64>]) -> String {
     let highest = values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
-    let bar = |value: f64| ['▁', '▂', '▃', '▄', '▅', '▆', '▇'][((value / highest * 6.0).round() as usize).min(6)];
+    let bar = |value: f64| ['▁', '▂', '▃', '▄', '▅', '▆'][((value / highest * 5.0).round() as usize).min(5)];
     values.iter().map(|value| value.map_or(' ', bar)).collect()
 }
 

@@ -1,0 +1,202 @@
+#![allow(clippy::unwrap_used)]
+
+mod fixture;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use fixture::{at, execution, step};
+use ratatui::{Terminal, backend::TestBackend, buffer::Buffer, style::Color};
+use unicode_width::UnicodeWidthStr;
+
+use super::{
+    actions::{Question, Request, Verb, Verdict},
+    commands::bindings,
+    form::Form,
+    snapshot::{Pick, Snapshot},
+    state::{App, Settings},
+    tree::{Records, State, Tree},
+    update::{Effect, Event},
+    view,
+};
+use crate::domain::{Status, Zone};
+
+struct Console {
+    app: App,
+    status: Status,
+}
+
+impl Console {
+    fn blank() -> App {
+        App::new(Settings { read_only: false, has_color: true, zone: Zone(Some(chrono_tz::UTC)) }, at(62))
+    }
+
+    fn on(status: Status) -> Self {
+        let mut console = Self { app: Self::blank(), status };
+        console.poll();
+        console
+    }
+
+    /// Twice, because the first answer decides which step's extras are asked for.
+    fn poll(&mut self) {
+        for _ in 0..2 {
+            let snapshot = fixture::snapshot(self.status, self.app.query());
+            self.app.update(Event::Polled(Ok(Some(Box::new(snapshot)))), at(62));
+        }
+    }
+
+    fn key(&mut self, key: impl Into<KeyEvent>) -> Option<Effect> {
+        self.app.update(Event::Key(key.into()), at(62))
+    }
+
+    fn typing(mut self, keys: &str) -> Self {
+        for key in keys.chars() {
+            self.key(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) });
+            self.poll();
+        }
+        self
+    }
+
+    fn after(mut self, verdict: Verdict) -> Self {
+        self.app.on_verdict(verdict);
+        self
+    }
+}
+
+fn buffer(app: &App, width: u16, height: u16) -> Buffer {
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    terminal.draw(|frame| view::draw(frame, app)).unwrap().buffer.clone()
+}
+
+fn screen(app: &App, width: u16, height: u16) -> String {
+    let line = |cells: &[ratatui::buffer::Cell]| {
+        let (mut text, mut at) = (String::new(), 0);
+        while let Some(cell) = cells.get(at) {
+            text += cell.symbol();
+            at += cell.symbol().width().max(1);
+        }
+        text.trim_end().to_string() + "\n"
+    };
+    buffer(app, width, height).content.chunks(width.into()).map(line).collect()
+}
+
+fn form() -> Verdict {
+    Verdict::Fill(Form::new("Start orders", fixture::orders().params, &Request::new(Verb::Start("orders.yaml".into()))))
+}
+
+fn question() -> Verdict {
+    let reasons = vec!["`load` committed rows to a database. A rerun may write them again.".into()];
+    Verdict::Ask(Question { title: "Rerun #42 orders?".into(), reasons, request: Request::new(Verb::Rerun(42)) })
+}
+
+fn views() -> Vec<(&'static str, App)> {
+    let (running, failed) = (|| Console::on(Status::Started), || Console::on(Status::Failed));
+    let mut empty = Console::blank();
+    empty.update(Event::Polled(Ok(Some(Box::<Snapshot>::default()))), at(62));
+    let mut jobs = failed();
+    (0..2).for_each(|_| drop(jobs.key(KeyCode::Esc)));
+    let mut executions = failed();
+    executions.key(KeyCode::Esc);
+    let mut filled = failed().after(form()).typing("2026-12-26");
+    filled.key(KeyCode::Tab);
+    vec![
+        ("empty", empty),
+        ("running", running().app),
+        ("failed", failed().app),
+        ("jobs", jobs.app),
+        ("executions", executions.app),
+        ("decision", running().typing("gjjj").app),
+        ("skips", failed().typing("]\n").app),
+        ("log", failed().typing("l/red\n").app),
+        ("context", failed().typing("[\n").app),
+        ("grid", failed().typing("2k").app),
+        ("definition", failed().typing("3").app),
+        ("filter", failed().typing("/failed").app),
+        ("help", failed().typing("?").app),
+        ("form", filled.typing("postgres://ann:hunter2@db/shop").app),
+        ("question", failed().after(question()).app),
+    ]
+}
+
+#[test]
+fn every_view_at_both_sizes() {
+    for (name, app) in views() {
+        insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!(name, screen(&app, 120, 36) + "\n" + &screen(&app, 80, 24));
+        });
+    }
+}
+
+#[test]
+fn every_view_draws_at_any_size() {
+    for (_, app) in views() {
+        for width in [1, 49, 50, 51, 64, 109, 110, 250] {
+            for height in [1, 11, 12, 13, 17, 27, 28, 70] {
+                assert_eq!(screen(&app, width, height).contains("batch-tui"), width >= 50 && height >= 12);
+            }
+        }
+    }
+}
+
+#[test]
+fn no_color_leaves_none() {
+    for (name, mut app) in views() {
+        app.settings.has_color = false;
+        assert!(
+            buffer(&app, 120, 36).content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn no_key_has_two_commands() {
+    let keys: Vec<_> = bindings().flat_map(|binding| binding.keys).map(|(key, _)| key).collect();
+    assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len());
+}
+
+#[test]
+fn only_y_confirms() {
+    let control_y = KeyEvent::new(KeyCode::Char('y'), KeyModifiers::CONTROL);
+    for key in [KeyCode::Enter.into(), KeyCode::Char('Y').into(), KeyCode::Char('R').into(), control_y] {
+        let mut console = Console::on(Status::Failed).after(question());
+        assert!(console.key(key).is_none() && console.app.overlay.is_none());
+    }
+    assert!(matches!(Console::on(Status::Failed).after(question()).key(KeyCode::Char('y')), Some(Effect::Perform(_))));
+}
+
+#[test]
+fn no_action_reaches_an_execution_that_is_no_longer_selected() {
+    let mut console = Console::on(Status::Failed);
+    for key in [KeyCode::Esc, KeyCode::Esc, KeyCode::Up] {
+        console.key(key);
+    }
+    assert_eq!(console.app.pick, Pick::Newest);
+    assert!(console.key(KeyCode::Char('r')).is_none());
+}
+
+#[test]
+fn an_idle_console_is_not_drawn_again() {
+    let mut app = Console::on(Status::Failed).app;
+    app.needs_drawing = false;
+    for quarter in 1..40 {
+        app.update(Event::Polled(Ok(None)), at(62) + chrono::TimeDelta::milliseconds(250 * quarter));
+    }
+    assert!(!app.needs_drawing);
+}
+
+#[test]
+fn a_branch_is_pending_until_the_run_goes_another_way() {
+    let job = fixture::checked(
+        "name: job\nsteps:\n- {id: a, run: x, on: {ODD: b}, next: c}\n- {id: b, run: x, next: d}\n- {id: c, run: x}\n- {id: d, run: x}",
+    );
+    let absences = |of_job, of_step| {
+        let mut records = Records::default();
+        records.add(vec![step("a", of_step, (0, 1), 0, 0)], &[]);
+        let rows = Tree::build(&job.definition.outline, Some(&execution(42, of_job)), &records).rows;
+        let absent = rows.iter().filter_map(|row| if let State::Absent(why) = row.state { Some(why) } else { None });
+        format!("{:?}", absent.collect::<Vec<_>>())
+    };
+    assert_eq!(absences(Status::Started, Status::Started), "[Pending, Pending, Pending]");
+    assert_eq!(absences(Status::Started, Status::Completed), "[NotTaken, Pending, Pending]");
+    assert_eq!(absences(Status::Stopped, Status::Completed), "[NotTaken, NotReached, NotReached]");
+    assert_eq!(absences(Status::Failed, Status::Failed), "[NotReached, NotReached, NotReached]");
+}
