@@ -16,6 +16,7 @@ mod product;
 mod race;
 mod suites;
 mod target;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -1,5 +1,6 @@
 //! The suites. Each is a module with a `run` function, listed in [`SUITES`].
 
+mod console;
 mod csv;
 mod memory;
 mod partitions;
@@ -26,6 +27,7 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("startup", startup::run),
     ("scale", scale::run),
     ("remote", remote::run),
+    ("console", console::run),
 ];
 
 /// What a suite is given.
