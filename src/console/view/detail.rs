@@ -23,6 +23,8 @@ use crate::{
     },
 };
 
+const CAUSE_LINES: usize = 4;
+
 struct Page {
     lines: Vec<Line<'static>>,
     room: usize,
@@ -80,22 +82,21 @@ pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
     }
     rules(&mut page, app, row);
     if app.has_extra() && matches!(row.state, State::Job(_) | State::Ran(_) | State::Decided(..)) {
-        glance(&mut page, app, row, usize::from(area.height));
+        glance(&mut page, app, usize::from(area.height));
     }
     page.lines
 }
 
 /// Gives the room that is left to the first skips and the end of the log.
-fn glance(page: &mut Page, app: &App, row: &Row, height: usize) {
+fn glance(page: &mut Page, app: &App, height: usize) {
     let (skips, log) = (&app.snapshot.skips, &app.snapshot.log);
     for skip in skips.iter().take(height.saturating_sub(page.lines.len()).max(1)) {
         let file = skip.source.rsplit('/').next().unwrap_or_default();
         let place = span(format!("{file} line {} ({}): ", grouped(skip.line), skip.phase), theme::WARNING);
         page.lines.push(Line::from(fit(vec![place, span(&skip.error, theme::PLAIN)], page.room)));
     }
-    let quotes_log = row.step().and_then(|step| step.exit_message.as_ref()).is_some_and(|cause| cause.contains('\n'));
     let count = height.saturating_sub(page.lines.len() + 1).min(log.lines.len());
-    if count > 0 && !quotes_log {
+    if count > 0 {
         page.lines.push(Line::default());
         page.lines.extend(super::tabs::log_lines(app, log.lines.len() - count..log.lines.len(), page.room));
     }
@@ -108,12 +109,13 @@ fn outcome(page: &mut Page, app: &App, row: &Row, execution: &JobExecution) {
         State::Ran(step) => (step.status, &step.exit_message),
         _ => return,
     };
-    // A command's output can follow its cause. The advice goes between them, so that it is never pushed out of sight.
-    let (cause, more) = message.as_deref().map(|text| text.split_once('\n').unwrap_or((text, ""))).unwrap_or_default();
-    if !cause.is_empty() {
+    // Only the start of a long cause comes before the advice, which must never be pushed out of sight.
+    let mut cause = message.iter().flat_map(|text| text.lines());
+    let start = cause.by_ref().take(CAUSE_LINES).collect::<Vec<_>>().join("\n");
+    if !start.is_empty() {
         page.add(
             span(format!("{} ", status.glyph()), theme::of(status)),
-            cause,
+            &start,
             theme::of(status).patch(theme::STRONG),
         );
     }
@@ -123,7 +125,7 @@ fn outcome(page: &mut Page, app: &App, row: &Row, execution: &JobExecution) {
         Some(Err(why)) => page.add(span("! ", theme::WARNING), why, theme::PLAIN),
         None => {}
     }
-    for line in more.lines() {
+    for line in cause {
         page.add(span("│ ", theme::FAINT), line, theme::PLAIN);
     }
 }
