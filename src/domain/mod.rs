@@ -22,7 +22,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use execution::{Decision, JobExecution, Skip, StepExecution};
 pub(crate) use execution::{LogEntry, Phase, Progress, now, stamp};
 pub use metrics::Metrics;
-pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to};
+pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to, short_number};
 pub(crate) use secrets::{MASK, Secrets, mask_passwords, mask_sealed, missing_secret};
 pub use status::Status;
 pub(crate) use stop::Stop;

@@ -76,7 +76,8 @@ impl Conventions {
             _ if trimmed.is_empty() => Value::Null,
             Type::Int => Value::Int(trimmed.parse().or_else(|_| self.spelt_int(trimmed))?),
             Type::Decimal => {
-                let short = short_decimal(trimmed, self.decimal);
+                let short =
+                    short_number(trimmed.as_bytes(), self.decimal).map(|(digits, scale)| Decimal::new(digits, scale));
                 let number = short.map_or_else(|| self.spelt_decimal(trimmed, "a decimal"), Ok)?;
                 Value::Decimal(declared.scale.map_or(Ok(number), |scale| round_to(number, scale))?)
             }
@@ -146,10 +147,10 @@ impl Conventions {
     }
 }
 
-/// The common case, in one pass: a sign, up to 18 digits and one decimal mark.
-#[inline]
-fn short_decimal(text: &str, mark: char) -> Option<Decimal> {
-    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+/// The common case, in one pass: a sign, up to 18 digits and one decimal mark. Gives the digits and the scale.
+#[inline(always)]
+pub(crate) fn short_number(text: &[u8], mark: char) -> Option<(i64, u32)> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
     if digits.len() > 18 || !digits.last()?.is_ascii_digit() {
         return None;
     }
@@ -157,11 +158,11 @@ fn short_decimal(text: &str, mark: char) -> Option<Decimal> {
     for (at, &byte) in digits.iter().enumerate() {
         match byte {
             b'0'..=b'9' => mantissa = mantissa * 10 + i64::from(byte - b'0'),
-            _ if scale == 0 && char::from(byte) == mark => scale = digits.len() - at - 1,
+            _ if scale == 0 && byte.is_ascii() && char::from(byte) == mark => scale = digits.len() - at - 1,
             _ => return None,
         }
     }
-    Decimal::try_new(if digits.len() < text.len() { -mantissa } else { mantissa }, scale as u32).ok()
+    Some((if digits.len() < text.len() { -mantissa } else { mantissa }, scale as u32))
 }
 
 /// None if a digit would be lost.

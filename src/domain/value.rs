@@ -101,6 +101,7 @@ impl<'a> Value<'a> {
     }
 
     /// The number, if this is an int or a decimal.
+    #[inline]
     pub fn as_decimal(&self) -> Option<Decimal> {
         match self {
             Self::Int(number) => Some(Decimal::from(*number)),
@@ -110,6 +111,7 @@ impl<'a> Value<'a> {
     }
 
     /// A copy that borrows nothing.
+    #[inline]
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Self::Null => Value::Null,
@@ -124,7 +126,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn borrowed(&self) -> Value<'_> {
         match self {
             Self::Text(text) => Value::Text(Cow::Borrowed(text)),
@@ -168,12 +170,15 @@ impl<'a> Value<'a> {
     }
 
     /// Appends what `Display` gives, without its cost for the common types.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_text(&self, out: &mut Vec<u8>) {
         match self {
             Self::Text(text) | Self::Json(text) => out.extend_from_slice(text.as_bytes()),
-            Self::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
-            Self::Decimal(number) => write_decimal(*number, out),
+            Self::Int(number) => write_scaled(*number, 0, out),
+            Self::Decimal(number) => match i64::try_from(number.mantissa()) {
+                Ok(digits) => write_scaled(digits, number.scale(), out),
+                Err(_) => drop(write!(out, "{number}")),
+            },
             // Writing to a vector can't fail.
             other => drop(write!(out, "{other}")),
         }
@@ -227,22 +232,20 @@ impl<'a> Value<'a> {
     }
 }
 
-fn write_decimal(number: Decimal, out: &mut Vec<u8>) {
-    let (mantissa, scale) = (number.mantissa(), number.scale() as usize);
-    let mut buffer = itoa::Buffer::new();
-    let digits = match u64::try_from(mantissa.unsigned_abs()) {
-        Ok(small) => buffer.format(small),
-        Err(_) => buffer.format(mantissa.unsigned_abs()),
-    };
-    if mantissa < 0 {
-        out.push(b'-');
-    }
-    let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if scale > 0 {
-        out.push(b'.');
-        out.resize(out.len() + scale - fraction.len(), b'0');
-        out.extend_from_slice(fraction);
+/// Writes `digits` with a point before the last `scale` of them, of which there are at most 28.
+#[inline]
+fn write_scaled(digits: i64, scale: u32, out: &mut Vec<u8>) {
+    let (mut rest, scale) = (digits.unsigned_abs(), scale as usize);
+    let count = (rest.checked_ilog10().unwrap_or(0) as usize).max(scale) + 1;
+    let (start, sign) = (out.len(), usize::from(digits < 0));
+    out.extend_from_slice(&[b'-'; 32]);
+    out.truncate(start + sign + count + usize::from(scale > 0));
+    for (place, byte) in out[start + sign..].iter_mut().rev().enumerate() {
+        if place == scale && scale > 0 {
+            *byte = b'.';
+        } else {
+            (*byte, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+        }
     }
 }
 

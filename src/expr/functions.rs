@@ -51,8 +51,12 @@ const fn strict(name: &'static str, arity: RangeInclusive<usize>, returns: Retur
 }
 
 static FUNCTIONS: [Function; 34] = [
-    strict("upper", 1..=1, TEXT, |a| Ok(a.text(0)?.to_uppercase().into())),
-    strict("lower", 1..=1, TEXT, |a| Ok(a.text(0)?.to_lowercase().into())),
+    strict("upper", 1..=1, TEXT, |a| {
+        a.text(0).map(|text| if text.is_ascii() { text.to_ascii_uppercase() } else { text.to_uppercase() }.into())
+    }),
+    strict("lower", 1..=1, TEXT, |a| {
+        a.text(0).map(|text| if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase() }.into())
+    }),
     strict("trim", 1..=2, TEXT, |a| trim(a, true, true)),
     strict("ltrim", 1..=2, TEXT, |a| trim(a, true, false)),
     strict("rtrim", 1..=2, TEXT, |a| trim(a, false, true)),
@@ -91,7 +95,12 @@ static FUNCTIONS: [Function; 34] = [
     }),
     strict("to_char", 2..=2, TEXT, to_char),
     strict("sha256", 1..=1, TEXT, |a| {
-        Ok(Sha256::digest(a.text(0)?).iter().map(|byte| format!("{byte:02x}")).collect::<String>().into())
+        Ok(Sha256::digest(a.text(0)?)
+            .iter()
+            .flat_map(|byte| [byte >> 4, byte & 15])
+            .filter_map(|half| char::from_digit(half.into(), 16))
+            .collect::<String>()
+            .into())
     }),
     strict("json_get", 2..=2, Returns::Unknown, json_get),
 ];
@@ -147,6 +156,7 @@ impl<'a> Arguments<'a> {
         ))
     }
 
+    #[inline]
     fn text(&self, at: usize) -> Result<&str> {
         match &self.values[at] {
             Value::Text(text) | Value::Json(text) => Ok(text),

@@ -28,7 +28,7 @@ pub(super) struct Application {
 }
 
 impl Node {
-    #[inline]
+    #[inline(always)]
     pub fn evaluate<'a, S: Slots>(&'a self, item: &'a S) -> Result<Value<'a>> {
         match self {
             Self::Constant(value) => Ok(value.borrowed()),
@@ -40,6 +40,13 @@ impl Node {
     /// None for null.
     #[inline]
     pub fn truth<S: Slots>(&self, item: &S) -> Result<Option<bool>> {
+        // The commonest condition, a field against a constant, builds no values in between.
+        if let Self::Apply(application) = self
+            && let (Operation::Compare(test), [Self::Slot(at), Self::Constant(constant)]) =
+                (&application.operation, &*application.operands)
+        {
+            return Ok(compare(&item.slot(*at), constant, application.zone)?.map(|order| test.accepts(order)));
+        }
         match self.evaluate(item)? {
             Value::Bool(truth) => Ok(Some(truth)),
             Value::Null => Ok(None),

@@ -73,7 +73,17 @@ impl Arithmetic {
         .ok_or_else(overflow)
     }
 
+    #[inline]
     fn on_decimals(self, a: Decimal, b: Decimal) -> Result<Decimal> {
+        let small =
+            |number: Decimal| i32::try_from(number.mantissa()).ok().map(i64::from).filter(|_| number.scale() < 10);
+        match (self, small(a), small(b)) {
+            (Self::Multiply, Some(x), Some(y)) => Ok(Decimal::new(x * y, a.scale() + b.scale())),
+            _ => self.on_any_decimals(a, b),
+        }
+    }
+
+    fn on_any_decimals(self, a: Decimal, b: Decimal) -> Result<Decimal> {
         let (result, scale) = match self {
             Self::Add => (a.checked_add(b), a.scale().max(b.scale())),
             Self::Subtract => (a.checked_sub(b), a.scale().max(b.scale())),

@@ -26,7 +26,7 @@ enum Cell {
 }
 
 impl Cell {
-    #[inline]
+    #[inline(always)]
     fn store(value: &Value, text: &mut String) -> Self {
         let start = text.len();
         match value {
@@ -100,6 +100,8 @@ pub(crate) struct Batch {
     sources: Vec<Arc<str>>,
     pub records: Vec<Record>,
     pub chunks: Vec<ChunkEnd>,
+    /// How many records the reading thread has already processed.
+    pub processed_ahead: usize,
 }
 
 impl Batch {
@@ -111,6 +113,7 @@ impl Batch {
         self.sources.clear();
         self.records.clear();
         self.chunks.clear();
+        self.processed_ahead = 0;
     }
 
     /// About how much memory the records take before they are processed.
@@ -213,7 +216,7 @@ pub struct NewItem<'a> {
 
 impl NewItem<'_> {
     /// Gives the next field its value. Every field needs one, in the order of the reader's [`Fields`].
-    #[inline]
+    #[inline(always)]
     pub fn push<'v>(&mut self, value: impl Into<Value<'v>>) {
         self.batch.read.push(Cell::store(&value.into(), &mut self.batch.text));
     }
@@ -241,7 +244,7 @@ impl NewItem<'_> {
     }
 
     /// Gives the next field a part of the record's text, without copying it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_part(&mut self, part: Range<usize>) {
         self.batch.read.push(Cell::Text(self.raw.start + part.start, self.raw.start + part.end));
     }
@@ -279,6 +282,25 @@ impl<'a> Item<'a> {
         Cell::load(self.cells.get(slot), self.text)
     }
 
+    /// Appends a value as a text file has it.
+    #[inline(always)]
+    pub(crate) fn write_text(&self, slot: usize, out: &mut Vec<u8>) {
+        match self.cells.get(slot) {
+            Some(&Cell::Text(start, end)) => match self.text.as_bytes()[start..].first_chunk::<32>() {
+                // A copy of fixed size needs no call, and most fields are short.
+                Some(block) if end - start <= block.len() => {
+                    let length = out.len() + end - start;
+                    out.extend_from_slice(block);
+                    out.truncate(length);
+                }
+                _ => out.extend_from_slice(&self.text.as_bytes()[start..end]),
+            },
+            Some(&Cell::Int(number)) => Value::Int(number).write_text(out),
+            Some(&Cell::Decimal(number)) => Value::Decimal(number).write_text(out),
+            _ => self.value(slot).write_text(out),
+        }
+    }
+
     /// The same cells under the fields that an earlier processor gave them.
     pub(crate) fn seen_as(self, fields: &'a Fields) -> Self {
         Self { fields, ..self }
@@ -297,7 +319,7 @@ impl<'a> Item<'a> {
 }
 
 impl Slots for Item<'_> {
-    #[inline]
+    #[inline(always)]
     fn slot(&self, at: usize) -> Value<'_> {
         self.value(at)
     }
@@ -330,7 +352,7 @@ impl ItemMut<'_> {
         Item { text: self.text, cells: &self.cells[self.start..], fields: self.fields }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_slot(&mut self, slot: usize, value: &Value) {
         let at = self.start + slot;
         if self.cells.len() <= at {

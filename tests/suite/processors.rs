@@ -208,3 +208,39 @@ fn a_throttle_takes_its_time() {
     sandbox.run(&[], 0);
     assert!(start.elapsed().as_millis() >= 200);
 }
+
+/// The writers are slower than the reader, so the reading thread does part of the processing.
+#[test]
+fn a_long_input_is_processed_once_whichever_thread_does_it() {
+    let sandbox = chunk_job(&[
+        "size: 100",
+        READ,
+        "process:",
+        "  - set: {n: n + 1}",
+        "  - filter: n % 10 != 0",
+        "  - validate: {unlucky: n % 9973 != 0}",
+        "  - set: {m: CASE WHEN word = 'fatal' THEN word + 1 ELSE n * 2 END}",
+        "  - drop: [word]",
+        "write: [{csv: {path: out.csv}}, {jsonl: {path: a.jsonl}}, {jsonl: {path: b.jsonl}}]",
+        "skip: {limit: unlimited, rejects: rejects.csv}",
+    ]);
+    let input = |word: &str| {
+        let row = |n| format!("{n},{}\n", if n == 55_050 { word } else { "fine" });
+        "n,word\n".to_string() + &(0..60_000).map(row).collect::<String>()
+    };
+    sandbox.write("in.csv", input("fatal"));
+    let failed = sandbox.run(&[], 1);
+    assert_mentions(failed.message(), &["line 55052", "word"]);
+    failed.assert_counts("load", "totals", &[("read", 55_000), ("filter", 5_500), ("process_skip", 5)]);
+
+    sandbox.write("in.csv", input("fine"));
+    sandbox.restart(&[], 0).assert_counts(
+        "load",
+        "totals",
+        &[("read", 60_000), ("filter", 6_000), ("process_skip", 6)],
+    );
+    let kept = (1..=60_000).filter(|n| n % 10 != 0 && n % 9973 != 0);
+    let expected = "n,m\n".to_string() + &kept.map(|n| format!("{n},{}\n", n * 2)).collect::<String>();
+    assert!(sandbox.read("out.csv") == expected, "the output differs");
+    assert_eq!(sandbox.read("rejects.csv").lines().count(), 1 + 6);
+}

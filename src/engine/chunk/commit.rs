@@ -108,7 +108,7 @@ impl Committer<'_> {
                 if record.is_multiple_of(256) || batch.chunks.len() == 1 {
                     patience.check()?;
                 }
-                if matches!(batch.records[record].fate, Fate::Kept) {
+                if record >= batch.processed_ahead && matches!(batch.records[record].fate, Fate::Kept) {
                     pipeline
                         .process(batch, record, &mut |error| tries.wait(error, context))
                         .map_err(|error| error.at(batch.place(record)))?;

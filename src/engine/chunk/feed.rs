@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
+        mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError},
     },
     time::{Duration, Instant},
 };
@@ -11,7 +11,7 @@ use std::{
 use crate::{
     domain::{Error, ErrorKind, Result, Stop, guard},
     engine::retry::Tries,
-    item::{Batch, Checkpoint, ChunkEnd, Fate, Fields, ItemReader, StepContext, reader::Reader},
+    item::{Batch, Checkpoint, ChunkEnd, Fate, Fields, ItemReader, StepContext, processor::Pipeline, reader::Reader},
 };
 
 /// A slow reader's chunks don't wait longer than this for company.
@@ -46,6 +46,7 @@ enum Message {
 pub(super) struct Feed {
     messages: Receiver<Message>,
     used: Sender<Batch>,
+    assistance: Sender<Pipeline<'static>>,
     stop: Stop,
     /// Whether the input's last chunk has been handed over, after which a stop changes nothing.
     is_drained: bool,
@@ -57,7 +58,10 @@ impl Feed {
         let ((sender, messages), (used, spare)) =
             (mpsc::sync_channel(if pace.batch_bytes > 1 << 20 { 1 } else { 4 }), mpsc::channel());
         let (stop, label, reader) = (context.stop.clone(), reader.label().into(), reader.build(&context)?);
+        let (assistance, offered) = mpsc::channel();
         let reading = Reading {
+            assistance: offered,
+            pipeline: None,
             reader,
             context,
             label,
@@ -70,7 +74,7 @@ impl Feed {
             width: 0,
         };
         std::thread::Builder::new().name("reader".into()).spawn(move || reading.run(&checkpoint))?;
-        Ok(Self { messages, used, stop, is_drained: false })
+        Ok(Self { messages, used, assistance, stop, is_drained: false })
     }
 
     fn receive(&self) -> Result<Message, Failure> {
@@ -109,6 +113,11 @@ impl Feed {
         }
     }
 
+    /// Has the reading thread process batches too, whenever it would otherwise wait for the step.
+    pub fn share(&self, stateless: Pipeline<'static>) {
+        let _ = self.assistance.send(stateless);
+    }
+
     pub fn recycle(&self, mut batch: Batch) {
         batch.clear();
         let _ = self.used.send(batch);
@@ -129,6 +138,9 @@ struct Reading {
     label: Arc<str>,
     sender: SyncSender<Message>,
     spare: Receiver<Batch>,
+    /// Where a copy of the step's processors may arrive.
+    assistance: Receiver<Pipeline<'static>>,
+    pipeline: Option<Pipeline<'static>>,
     pace: Pace,
     /// Of the current chunk.
     tries: Tries,
@@ -163,11 +175,30 @@ impl Reading {
                 }
                 Ok(false)
             });
-            let is_unwanted = !batch.chunks.is_empty() && self.sender.send(Message::Batch(batch)).is_err();
+            let is_unwanted = !batch.chunks.is_empty() && !self.hand_over(batch);
             if !goes_on? || is_unwanted {
                 return Ok(());
             }
         }
+    }
+
+    /// False if the step has ended.
+    fn hand_over(&mut self, batch: Batch) -> bool {
+        let mut batch = match self.sender.try_send(Message::Batch(batch)) {
+            Err(TrySendError::Full(Message::Batch(batch))) => batch,
+            sent => return sent.is_ok(),
+        };
+        self.pipeline = self.pipeline.take().or_else(|| self.assistance.try_recv().ok());
+        if let Some(pipeline) = &mut self.pipeline {
+            // A fatal error is left for the step to meet again, in its turn.
+            let whole = batch.chunks.last().map_or(0, |chunk| chunk.records);
+            let is_settled = |record: &usize| {
+                !matches!(batch.records[*record].fate, Fate::Kept)
+                    || pipeline.process(&mut batch, *record, &mut Err).is_ok()
+            };
+            batch.processed_ahead = (0..whole).take_while(is_settled).count();
+        }
+        self.sender.send(Message::Batch(batch)).is_ok()
     }
 
     /// False if there is nothing more to read.

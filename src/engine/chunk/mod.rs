@@ -127,6 +127,14 @@ fn pump(committer: &mut Committer, options: &Chunk) -> Result<()> {
     let pumped = guard(|| {
         pipeline.open()?;
         committer.bind(pipeline.output(), options)?;
+        // Partitions keep the cores busy by themselves.
+        if committer.attempt.place.partitions.is_empty()
+            && options.process.iter().all(|processor| processor.options.is_stateless())
+        {
+            let mut copy = Pipeline::new(context, options.process.iter(), fields.clone(), Default::default());
+            copy.open()?;
+            copy.detach().into_iter().for_each(|copy| feed.share(copy));
+        }
         while let Some(mut batch) = feed.next().map_err(|failure| committer.state.count_failure(failure, true))? {
             committer.take(&mut batch, &fields, &mut pipeline, options)?;
             feed.recycle(batch);

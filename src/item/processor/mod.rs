@@ -117,6 +117,11 @@ impl Processor {
         matches!(self, Self::Run(_) | Self::Use(_))
     }
 
+    /// Whether it keeps no state and is cheap to open, so that two threads can each have one.
+    pub fn is_stateless(&self) -> bool {
+        !self.may_block() && !matches!(self, Self::Lookup(_))
+    }
+
     /// Whether it may take any time, so that a chunk can't wait for the next to commit with it.
     pub fn may_block(&self) -> bool {
         self.calls_out() || matches!(self, Self::Throttle(_))

@@ -52,6 +52,18 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
+    /// Lets go of the job's definition, once every processor is open.
+    pub fn detach(self) -> Option<Pipeline<'static>> {
+        self.output()?;
+        Some(Pipeline {
+            step: self.step,
+            unopened: VecDeque::new(),
+            stages: self.stages,
+            fields: self.fields,
+            saved: self.saved,
+        })
+    }
+
     /// The fields of the items that come out, once they are known.
     pub fn output(&self) -> Option<&Fields> {
         (self.unopened.is_empty() && !self.fields.provisional).then_some(&self.fields)

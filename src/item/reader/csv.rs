@@ -168,7 +168,7 @@ impl Csv {
             let span = &self.spans[*position];
             if column.is_plain && !span.has_doubled_quotes {
                 item.push_part(span.range.clone());
-            } else {
+            } else if !self.typing.push_short_number(&text.as_bytes()[span.range.clone()], column, item) {
                 item.push(self.typing.parse(&self.syntax.text(text, span), column)?);
             }
         }

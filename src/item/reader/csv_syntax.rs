@@ -38,7 +38,9 @@ impl Syntax {
     #[inline]
     pub fn split(self, bytes: &[u8], is_at_end: bool, spans: &mut Vec<Span>) -> Option<Record> {
         spans.clear();
-        let (mut at, mut inner_lines, mut fault) = (0, 0, None);
+        // Up to the first quote or line break only delimiters matter, and most records have nothing else.
+        let plain = memchr::memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), bytes).unwrap_or(0);
+        let (mut at, mut inner_lines, mut fault) = (self.split_plain(bytes, plain, spans), 0, None);
         loop {
             if self.quote.is_some() && bytes.get(at).copied() == self.quote {
                 let Some(span) = quoted(bytes, at) else {
@@ -63,10 +65,31 @@ impl Syntax {
         }
     }
 
+    /// Adds the fields that end at a delimiter before `end`, and gives the start of the next.
+    /// It marks the delimiters of 64 bytes in one word, so that no branch depends on a field's length.
+    #[inline]
+    fn split_plain(self, bytes: &[u8], end: usize, spans: &mut Vec<Span>) -> usize {
+        let (mut start, mut base) = (0, 0);
+        while base < end
+            && let Some(block) = bytes[base..].first_chunk::<64>()
+        {
+            let mut marks = block.as_chunks().0.iter().enumerate().fold(0, |marks, (at, word)| {
+                marks | equal_bytes(u64::from_le_bytes(*word), self.delimiter) << (8 * at)
+            });
+            marks &= u64::MAX >> 64usize.saturating_sub(end - base);
+            while marks != 0 {
+                let delimiter = base + marks.trailing_zeros() as usize;
+                spans.push(Span { range: start..delimiter, has_doubled_quotes: false });
+                (start, marks) = (delimiter + 1, marks & (marks - 1));
+            }
+            base += 64;
+        }
+        start
+    }
+
     /// The next delimiter or line break. Fields are short, so it looks at eight bytes at a time, without set-up.
     #[inline]
     fn field_end(self, bytes: &[u8], mut at: usize) -> usize {
-        const ONES: u64 = u64::from_le_bytes([1; 8]);
         let first_equal = |word: u64, byte: u8| {
             let zeroed = word ^ (ONES * u64::from(byte));
             zeroed.wrapping_sub(ONES) & !zeroed & (ONES << 7)
@@ -86,7 +109,12 @@ impl Syntax {
         let text = &record[span.range.clone()];
         match self.quote.map(char::from) {
             Some(quote) if span.has_doubled_quotes => {
-                text.replace(&format!("{quote}{quote}"), &quote.to_string()).into()
+                let (mut single, mut is_second) = (text.to_string(), true);
+                single.retain(|c| {
+                    is_second ^= c == quote;
+                    c != quote || !is_second
+                });
+                single.into()
             }
             _ => text.into(),
         }
@@ -97,6 +125,16 @@ impl Syntax {
     pub fn is_empty_row(self, record: &[u8]) -> bool {
         record.iter().all(|&byte| byte == self.delimiter || matches!(byte, b' ' | b'\t' | 0x1a))
     }
+}
+
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+/// One bit for each of the word's bytes that equals `byte`.
+#[inline]
+fn equal_bytes(word: u64, byte: u8) -> u64 {
+    let (zeroed, low_bits) = (word ^ (ONES * u64::from(byte)), ONES * 0x7f);
+    let high_bits = !(((zeroed & low_bits) + low_bits) | zeroed | low_bits);
+    (high_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
 }
 
 /// The quoted field whose opening quote is at `open`; None if it doesn't close within the text.

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
+use rust_decimal::Decimal;
 
 use crate::{
     domain::{
-        Conventions, DeclaredType, Error, ErrorKind, Result, Type, Value,
+        Conventions, DeclaredType, Error, ErrorKind, Result, Type, Value, short_number,
         text::{listing, name_key},
     },
     expr::{Scope, Templated, cast},
-    item::Fields,
+    item::{Fields, NewItem},
 };
 
 /// A title above the header may have this many lines, less one.
@@ -126,6 +127,21 @@ impl Typing {
             Some(declared) => self.conventions.parse(text, declared).map_err(|error| column.locate(error)),
             None => Ok(text.into()),
         }
+    }
+
+    /// Pushes a number that is spelt in the usual way, and tells whether it was one.
+    #[inline(always)]
+    pub fn push_short_number(&self, text: &[u8], column: &Column, item: &mut NewItem) -> bool {
+        let Some(DeclaredType { kind, scale: None, .. }) = column.declared.as_ref().filter(|_| self.nulls.is_empty())
+        else {
+            return false;
+        };
+        match (kind, kind.is_number().then(|| short_number(text, self.conventions.decimal)).flatten()) {
+            (Type::Int, Some((digits, 0))) => item.push(digits),
+            (Type::Decimal, Some((digits, scale))) => item.push(Decimal::new(digits, scale)),
+            _ => return false,
+        }
+        true
     }
 
     /// For sources whose values have types of their own.

@@ -59,6 +59,26 @@ impl Csv {
         Self { delimiter, special, has_header: true, escapes_formulas, style: TextStyle::default(), slots: Vec::new() }
     }
 
+    /// Most rows need no quotes, and one look at the whole line shows that. False if this one may.
+    #[inline]
+    fn write_unquoted(&self, item: &Item, out: &mut Vec<u8>) -> bool {
+        let (start, delimiter) = (out.len(), self.delimiter);
+        for slot in &self.slots {
+            item.write_text(*slot, out);
+            out.push(delimiter);
+        }
+        let end = out.len();
+        // Padded to whole blocks, which the compiler counts with vector instructions.
+        out.extend_from_slice(&[b'x'; 32]);
+        let is_special = |byte: u8| (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        let count = |block: &[u8; 32]| {
+            usize::from(block.iter().map(|byte| u8::from(is_special(*byte))).fold(0, u8::wrapping_add))
+        };
+        let specials: usize = out[start..].as_chunks().0.iter().map(count).sum();
+        out.truncate(end.saturating_sub(1).max(start));
+        specials == self.slots.len() && out[start..].iter().any(|byte| *byte > b' ' && *byte != delimiter)
+    }
+
     #[inline]
     pub fn write_row<'v>(&self, values: impl Iterator<Item = Value<'v>>, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
@@ -106,6 +126,11 @@ impl FileFormat for Csv {
     }
 
     fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
+        if !self.escapes_formulas && self.write_unquoted(item, out) {
+            return self.style.end_line(start, out).map_err(|error| self.style.blame(error, item, &self.slots));
+        }
+        out.truncate(start);
         self.write_row(self.slots.iter().map(|slot| item.value(*slot)), out)
             .map_err(|error| self.style.blame(error, item, &self.slots))
     }

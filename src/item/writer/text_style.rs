@@ -57,12 +57,13 @@ impl TextStyle {
     }
 
     /// Ends the line that starts at `start`, and turns it from UTF-8 into the file's encoding.
-    #[inline]
+    #[inline(always)]
     pub fn end_line(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
-        out.extend(self.line_ending.bytes());
-        if self.encoding == UTF_8 {
-            return Ok(());
-        }
+        self.line_ending.bytes().for_each(|byte| out.push(byte));
+        if self.encoding == UTF_8 { Ok(()) } else { self.transcode(start, out) }
+    }
+
+    fn transcode(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
         let line = String::from_utf8(out.split_off(start))?;
         if let Some(bytes) = self.utf_16(&line) {
             out.extend(bytes);
