@@ -15,8 +15,9 @@ use super::{
     format::{Body, ElementFile, Elements, JobFile, Located, Step},
     graph_checks::{self, Places},
     params::{Param, ParamType},
-    reading::{Bare, Findings, Reading, Setting},
+    reading::{Findings, Reading},
     registry::Uses,
+    setting::{Bare, Setting},
     yaml,
 };
 use crate::{

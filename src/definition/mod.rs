@@ -7,6 +7,7 @@ mod graph_checks;
 mod params;
 mod reading;
 mod registry;
+mod setting;
 #[cfg(test)]
 mod tests;
 mod yaml;

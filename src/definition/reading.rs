@@ -12,6 +12,7 @@ use serde::de::{
 use super::{
     diagnostic::{Diagnostic, Span},
     registry::Role,
+    setting::{Bare, Setting},
     yaml::{BARE_BAR, COMMA_IN_FLOW, Node, Shape},
 };
 use crate::{
@@ -27,47 +28,6 @@ pub(super) const LOCATED: &str = "$located";
 pub(super) const RECOVERING: &str = "$recovering";
 
 type Read<T> = Result<T, Diagnostic>;
-
-/// What a name without a dot means at some place in the file.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Bare {
-    #[default]
-    Nothing,
-    Field,
-    Metric,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Setting {
-    pub bare: Bare,
-    pub in_partition: bool,
-    pub in_params: bool,
-    /// Whether the enclosing step is partitioned, for the options of it that each partition evaluates.
-    in_partitioned_step: bool,
-    role: Role,
-    /// Inside a custom component's options, where no key may tell a scalar's type.
-    guesses_types: bool,
-}
-
-impl Setting {
-    fn under(self, key: &str) -> Self {
-        let in_partition = self.in_partition || self.in_partitioned_step;
-        match key {
-            "listeners" | "timeout" | "start_limit" | "allow_start_if_complete" | "promote" => {
-                Self { in_partitioned_step: false, ..self }
-            }
-            "partition" => Self { role: Role::Partitioner, ..self },
-            "params" => Self { in_params: self.role == Role::Job, ..self },
-            "steps" => Self { role: Role::Tasklet, ..self },
-            "read" => Self { role: Role::Reader, bare: Bare::Nothing, in_partition, ..self },
-            "process" => Self { role: Role::Processor, bare: Bare::Field, in_partition, ..self },
-            "write" | "sums" => Self { role: Role::Writer, bare: Bare::Field, in_partition, ..self },
-            "decision" => Self { role: Role::Decider, bare: Bare::Metric, ..self },
-            _ if self.role == Role::Partitioner && key != "remote" => Self { in_partitioned_step: false, ..self },
-            _ => Self { in_partition, ..self },
-        }
-    }
-}
 
 /// What reading a file turns up, to be checked when all of it is known.
 #[derive(Default)]
