@@ -101,7 +101,10 @@ pub(super) fn logs(session: &Session, execution: &str, step: Option<&str>, follo
         match entries.last() {
             Some(last) if print_while_read(&entries.iter().map(lines).collect::<String>())? => after = last.id,
             None if is_live => std::thread::sleep(FOLLOW_EVERY),
-            None if after == 0 => break Ok(note("nothing was logged")),
+            None if after == 0 => {
+                note("nothing was logged");
+                break Ok(());
+            }
             _ => break Ok(()),
         }
     }

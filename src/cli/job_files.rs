@@ -50,7 +50,10 @@ pub(super) fn preview(
     preview.notes.iter().for_each(|line| note(format!("note: {line}")));
     match preview.items.first() {
         _ if session.json => print_json(&preview.items.iter().map(Context::to_json).collect::<Vec<_>>()),
-        None => Ok(note("no items")),
+        None => {
+            note("no items");
+            Ok(())
+        }
         Some(first) => {
             let row =
                 |item: &Context| item.iter().map(|(_, value)| shorten(&value.to_string(), 40).into_owned()).collect();

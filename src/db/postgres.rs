@@ -102,11 +102,11 @@ impl Postgres {
 
     fn prepare(&self, sql: &str, parameters: &[Value]) -> Result<(tokio_postgres::Statement, Vec<Column>)> {
         let types: Vec<PgType> = parameters.iter().map(parameter_type).collect();
-        let statement = self.wait(self.client.prepare_typed(sql, &types)).or_else(|error| {
+        let statement = self.wait(self.client.prepare_typed(sql, &types)).map_err(|error| {
             // In `:since IS NULL OR day > :since` the first use of a null says nothing about its type.
             match error.to_string().contains("could not determine data type") {
-                true => Err(Error::fatal(format_args!("{error}; add a cast to the parameter, as in :name::date"))),
-                false => Err(error),
+                true => Error::fatal(format_args!("{error}; add a cast to the parameter, as in :name::date")),
+                false => error,
             }
         })?;
         let columns = statement.columns().iter().map(|found| column(found.name(), found.type_())).collect();

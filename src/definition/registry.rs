@@ -31,8 +31,10 @@ pub(super) enum Role {
     Partitioner,
 }
 
-/// Reads the options. Calling what it gives makes the component.
-type Factory = Arc<dyn Fn(Reading) -> Result<Box<dyn FnOnce() -> Box<dyn Any>>, Diagnostic> + Send + Sync>;
+type MakeComponent = Box<dyn FnOnce() -> Box<dyn Any>>;
+
+/// Reads the options.
+type Factory = Arc<dyn Fn(Reading) -> Result<MakeComponent, Diagnostic> + Send + Sync>;
 
 /// The components and listeners that a program adds to batch-tui.
 ///
@@ -125,7 +127,7 @@ impl Registry {
 #[derive(Default)]
 pub(super) struct Uses(Vec<(String, Factory, Node)>);
 
-fn read_options(factory: &Factory, with: &Node) -> Result<Box<dyn FnOnce() -> Box<dyn Any>>, Vec<Diagnostic>> {
+fn read_options(factory: &Factory, with: &Node) -> Result<MakeComponent, Vec<Diagnostic>> {
     let findings = RefCell::new(Findings::default());
     let read = guard(|| Ok(factory(Reading::of_component(with, &findings))));
     let (read, mut errors) =

@@ -82,7 +82,7 @@ impl Scope for Facts {
                 .ok_or_else(|| Error::fatal(format_args!("unknown parameter `{param}`")))?,
             Name::Env(variable) => self.variables.get(variable).cloned().into(),
             Name::Secret(secret) => self.secrets.get(secret).map(String::from).into(),
-            Name::JobName => self.job_name.clone().into(),
+            Name::Job => self.job_name.clone().into(),
             Name::InstanceId => self.instance_id.into(),
             Name::ExecutionId => self.execution_id.into(),
             Name::Previous(key) => self.previous.get_or_null(key),
