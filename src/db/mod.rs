@@ -9,7 +9,10 @@ mod sqlite;
 mod sqlite_values;
 mod tls;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexMap;
 pub(crate) use sql::{Dialect, Sql, Statement, quote};
@@ -104,6 +107,8 @@ impl Answer {
 pub(crate) trait Rows {
     fn count(&self) -> usize;
     fn value(&self, row: usize, column: usize) -> Value<'_>;
+    /// Appends all the values of some rows. Fetched together, they wait for memory once and not one by one.
+    fn gather<'a>(&'a self, rows: Range<usize>, values: &mut Vec<Value<'a>>);
 }
 
 /// Where rows go.

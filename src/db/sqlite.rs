@@ -18,7 +18,9 @@ use crate::domain::{Error, ErrorKind, Result, Stop, Value};
 /// How long another program may hold the file before the error is reported as transient.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PARAMETERS: usize = 32_766;
-const ROWS_PER_INSERT: usize = 50;
+const ROWS_PER_INSERT: usize = 16;
+/// How long the log of a file in WAL mode grows before it is copied back. The default stalls every few commits.
+const WAL_PAGES: i64 = 4000;
 const PAGE_ROWS: i64 = 1000;
 
 pub(super) struct Sqlite {
@@ -54,6 +56,7 @@ impl Sqlite {
         file.parent().map(std::fs::create_dir_all).transpose()?;
         let mut connection =
             rusqlite::Connection::open_with_flags(file, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+        connection.pragma_update(None, "wal_autocheckpoint", WAL_PAGES)?;
         let busy_since = Arc::new(Mutex::new(Instant::now()));
         let (waiting, working, since) = (stop.clone(), stop.clone(), busy_since.clone());
         connection.busy_handler(Some(move |tries: i32| {
@@ -98,7 +101,7 @@ impl Sqlite {
     }
 
     fn insert(&self, table: &str, columns: &[Column], upsert: &[usize], rows: &dyn Rows) -> rusqlite::Result<()> {
-        let mut done = 0;
+        let (mut done, mut gathered) = (0, Vec::new());
         for size in [ROWS_PER_INSERT.min(MAX_PARAMETERS / columns.len().max(1)).max(1), 1] {
             if rows.count() - done < size {
                 continue;
@@ -106,11 +109,10 @@ impl Sqlite {
             let mut statement =
                 self.connection.prepare_cached(&insert(table, columns, upsert, size, |_| "?".into()))?;
             while rows.count() - done >= size {
-                for row in 0..size {
-                    for (at, column) in columns.iter().enumerate() {
-                        let index = row * columns.len() + at + 1;
-                        values::bind(&mut statement, index, &rows.value(done + row, at), column.holds_text)?;
-                    }
+                gathered.clear();
+                rows.gather(done..done + size, &mut gathered);
+                for (at, (value, column)) in gathered.iter().zip(columns.iter().cycle()).enumerate() {
+                    values::bind(&mut statement, at + 1, value, column.holds_text)?;
                 }
                 statement.raw_execute()?;
                 done += size;

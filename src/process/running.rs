@@ -172,6 +172,11 @@ impl Running {
         self.answers.is_none() && self.received.is_empty()
     }
 
+    /// Whether `poll_line`, which has just given None, has the start of a line.
+    pub fn has_half_a_line(&self) -> bool {
+        !self.received.is_empty()
+    }
+
     fn take_line(&mut self) -> Option<Vec<u8>> {
         let (start, searched) = self.unread;
         let found = memchr::memchr(b'\n', &self.received[searched..]).map(|at| searched + at);

@@ -59,19 +59,24 @@ pub fn run(setup: &Setup) -> Result<()> {
     Under(2.0).judge("% of a core, idle", Some(console.cpu_over(IDLE)?));
     drop(console);
 
-    println!("\nwatched / unwatched, median of {}", setup.rounds);
+    println!("\nwatched / unwatched, median of {}", setup.rounds * 2);
     let mut latest = count + 1;
     for (name, step) in
         [("one partition", partitioned(1, setup.rows * 10)), ("10,000 partitions", partitioned(PARTITIONS, setup.rows))]
     {
         let (mut alone, mut watched) = (Vec::new(), Vec::new());
-        for _ in 0..setup.rounds {
-            // Detached, as the console launches it, so that no progress bars poll the repository.
-            command::output(product::job(folder, &step)?.arg("--detached"))?;
-            alone.push(seconds_of_latest(folder)?);
-            latest += 2;
-            Console::open(folder, &folder.join("job.yaml"))?.shows(&format!("#{latest} bench · ✓ COMPLETED"))?;
-            watched.push(seconds_of_latest(folder)?);
+        // Neither always runs first.
+        for is_watched in [false, true, true, false].repeat(setup.rounds) {
+            let mut job = product::job(folder, &step)?;
+            latest += 1;
+            if is_watched {
+                Console::open(folder, &folder.join("job.yaml"))?.shows(&format!("#{latest} bench · ✓ COMPLETED"))?;
+                watched.push(seconds_of_latest(folder)?);
+            } else {
+                // Detached, as the console launches it, so that no progress bars poll the repository.
+                command::output(job.arg("--detached"))?;
+                alone.push(seconds_of_latest(folder)?);
+            }
         }
         let (alone, watched) = (middle(alone), middle(watched));
         AtMost(1.05).judge(&format!("{name}, {watched:.2} s / {alone:.2} s"), Some(watched / alone));

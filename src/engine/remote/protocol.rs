@@ -20,6 +20,10 @@ pub(super) const WORKER_PATIENCE: Duration = Duration::from_secs(10);
 /// Longer than the worker's, so that one that is cut off has exited by the time it is given up.
 pub(super) const COORDINATOR_PATIENCE: Duration = Duration::from_secs(15);
 
+/// The reply to half a line; both sides skip empty lines. Slurm forwards 1 KiB at a time over TCP, which holds back
+/// the rest for 40 ms unless something travels the other way.
+pub(super) const NUDGE: &[u8] = b"\n";
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ToWorker {

@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::protocol::{Assignment, FromWorker, PING_EVERY, ToWorker, VERSION, WORKER_PATIENCE, line};
+use super::protocol::{Assignment, FromWorker, NUDGE, PING_EVERY, ToWorker, VERSION, WORKER_PATIENCE, line};
 use crate::{
     definition::{Job, Registry},
     domain::{Error, Result, Stop, guard},
@@ -58,14 +58,14 @@ enum Event {
 /// Serves one assignment. When it returns the process must exit, whatever its threads are doing.
 pub(crate) fn serve(
     registry: Registry,
-    input: impl BufRead + Send + 'static,
+    mut input: impl BufRead + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> Result<()> {
     let uplink = Arc::new(Uplink { output: Mutex::new(Box::new(output)), waiting: Mutex::default() });
     let (events, inbox) = mpsc::channel();
-    let heard = events.clone();
+    let (heard, nudging) = (events.clone(), uplink.clone());
     std::thread::spawn(move || {
-        let lines = input.lines().map_while(std::io::Result::ok).filter(|text| !text.trim().is_empty());
+        let lines = std::iter::from_fn(|| next_line(&mut input, &nudging)).filter(|text| !text.trim().is_empty());
         let read = lines
             .map(|text| serde_json::from_str(&text))
             .try_for_each(|message| message.map(|message| drop(heard.send(Event::Heard(message)))));
@@ -102,6 +102,15 @@ pub(crate) fn serve(
             Event::Heard(ToWorker::Hello { .. } | ToWorker::Ping) => {}
         }
     }
+}
+
+fn next_line(input: &mut impl BufRead, uplink: &Uplink) -> Option<String> {
+    let arrived = input.fill_buf().ok().filter(|arrived| !arrived.is_empty())?;
+    if !arrived.contains(&b'\n') {
+        let mut output = uplink.output.lock();
+        output.write_all(NUDGE).and_then(|()| output.flush()).ok()?;
+    }
+    input.lines().next()?.ok()
 }
 
 fn next_event(inbox: &Receiver<Event>, patience: Duration) -> Result<Event> {

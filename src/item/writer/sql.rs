@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -99,6 +101,13 @@ impl Rows for Selection<'_> {
 
     fn value(&self, row: usize, column: usize) -> Value<'_> {
         self.batch.item(self.records[row], self.fields).value(self.columns[column].slot)
+    }
+
+    fn gather<'a>(&'a self, rows: Range<usize>, values: &mut Vec<Value<'a>>) {
+        for record in &self.records[rows] {
+            let item = self.batch.item(*record, self.fields);
+            values.extend(self.columns.iter().map(|column| item.value(column.slot)));
+        }
     }
 }
 
