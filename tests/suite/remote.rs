@@ -107,6 +107,15 @@ fn retry_resumes_a_lost_worker() {
 }
 
 #[test]
+fn a_launcher_may_deliver_messages_in_pieces() {
+    let launcher =
+        r#"[sh, -c, 'exec 3<&0; mkfifo $PART.in; dd bs=7 <&3 >$PART.in & "$@" <$PART.in | dd bs=7', launcher]"#;
+    let sandbox = job(&format!("{{command: {launcher}}}"), "", "");
+    sandbox.run(&[], 0);
+    assert_as_if_local(&sandbox);
+}
+
+#[test]
 fn a_stale_worker_changes_nothing() {
     // The worker gets a session of its own, so that it survives its launcher, as on a node that is cut off.
     let sandbox = job("{command: [sh, -c, 'exec 3<&0; setsid \"$@\" <&3 & wait', launcher]}", "", "");
