@@ -54,9 +54,13 @@ fn parse_arguments() -> Outcome<Arguments> {
         let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let is_command = |word: &str| word.starts_with('-') || Arguments::command().find_subcommand(word).is_some();
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-        let dashed = unknown
-            .map(ToString::to_string)
-            .filter(|flag| words.iter().any(|word| word.starts_with(&format!("{flag}="))));
+        let takes_params = words.iter().any(|word| matches!(&**word, "run" | "restart" | "rerun" | "preview"));
+        let has_value = |flag: &String| {
+            let is_followed = words.windows(2).any(|pair| pair[0] == *flag && !pair[1].starts_with('-'));
+            words.iter().any(|word| word.starts_with(&format!("{flag}=")))
+                || (takes_params && is_followed && error.get(ContextKind::SuggestedArg).is_none())
+        };
+        let dashed = unknown.map(ToString::to_string).filter(has_value);
         match (words.first(), dashed) {
             (Some(word), _) if error.use_stderr() && !is_command(word) && is_no_path(Path::new(word)) => {
                 Err(unknown_word(word))

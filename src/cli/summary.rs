@@ -82,7 +82,10 @@ pub(super) fn render(execution: &JobExecution) -> String {
 pub(super) fn advice(execution: &JobExecution, restartable: bool, is_json: bool) -> Option<String> {
     use std::io::IsTerminal;
     let id = execution.id;
-    let next = if restartable {
+    let offers_from = execution.exit_message.as_ref().is_some_and(|cause| cause.contains("with --from"));
+    let next = if restartable && offers_from {
+        format!("`batch-tui restart {id} --from STEP` starts a step again")
+    } else if restartable {
         format!("`batch-tui restart {id}` continues it")
     } else {
         format!("`batch-tui rerun {id}` starts it anew")

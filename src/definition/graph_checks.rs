@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     domain::{
-        outline::{Element, Kind, Target, positions, reachable, successors},
+        outline::{Element, Kind, Target, matches_pattern, positions, reachable, successors},
         text::suggest,
     },
     task::Decision,
@@ -63,6 +63,7 @@ impl Checker<'_> {
             self.reachability(list);
             self.fall_through(list);
             self.metrics_of_inputs(list);
+            list.iter().for_each(|element| self.rules_that_never_match(element));
         }
         list.iter().flat_map(Element::lists).for_each(|inner| self.list(inner));
     }
@@ -151,6 +152,17 @@ impl Checker<'_> {
                 &pair[0],
                 format!("{fault}; give `{from}` a `next`: `next: {into}` if that is meant, or else `next: end`"),
             );
+        }
+    }
+
+    fn rules_that_never_match(&mut self, element: &Element) {
+        let Some(outcomes) = self.decisions.get(&element.id).and_then(Decision::outcomes) else { return };
+        let can_match =
+            |pattern: &str| pattern == "FAILED" || outcomes.iter().any(|outcome| matches_pattern(pattern, outcome));
+        for (pattern, _) in element.on.iter().filter(|(pattern, _)| !can_match(pattern)).take(20) {
+            let nearest = suggest(pattern, outcomes.iter().copied());
+            let message = format!("`{}` never decides `{pattern}`, so that rule has no effect; {nearest}", element.id);
+            self.found.push(Diagnostic::warning(self.span(element), message));
         }
     }
 

@@ -29,6 +29,17 @@ pub(super) const RECOVERING: &str = "$recovering";
 
 type Read<T> = Result<T, Diagnostic>;
 
+/// `${params.day}` and `{{ params.day }}` are plain text, which would end up in a file's name.
+fn misspelt_template(text: &str, span: Span) -> Option<Diagnostic> {
+    const PREFIXES: [&str; 7] = ["params.", "partition.", "steps.", "context.", "previous.", "secrets.", "env."];
+    let is_misspelt = |(at, _): (usize, &str)| {
+        let (before, inside) = (&text[..at], text[at + 1..].trim_start());
+        before.ends_with(['$', '{']) && !before.ends_with("${") && PREFIXES.iter().any(|name| inside.starts_with(name))
+    };
+    let message = "this is taken as plain text; a template is written ${{ params.NAME }}";
+    text.match_indices('{').any(is_misspelt).then(|| Diagnostic::warning(span, message))
+}
+
 /// What reading a file turns up, to be checked when all of it is known.
 #[derive(Default)]
 pub(super) struct Findings {
@@ -263,6 +274,7 @@ impl<'de> Deserializer<'de> for Reading<'_> {
             Expression::MARKER => self.expression(visitor),
             Template::MARKER => self.text().and_then(|text| {
                 self.note_templates(text).map_err(<Diagnostic as de::Error>::custom)?;
+                self.findings.borrow_mut().errors.extend(misspelt_template(text, self.node.span));
                 visitor.visit_str(text)
             }),
             Use::MARKER => self.component(visitor),

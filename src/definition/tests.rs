@@ -107,3 +107,31 @@ fn a_decision_on_metrics_that_nothing_has_gets_a_warning() {
     let job = load("steps: [{id: a, run: x}, {id: d, decision: {cases: {A: skip_count > 0}, otherwise: B}}]").unwrap();
     assert!(job.warnings[0].contains("always 0"));
 }
+
+#[test]
+fn what_can_have_no_effect_gets_a_warning() {
+    let decision = |rule: &str| {
+        let decision = "decision: {cases: {REJECTS: 1 > 0}, otherwise: OK}";
+        format!("steps: [{{id: a, run: x}}, {{id: d, {decision}, on: {{{rule}: fail, '*': end}}}}]")
+    };
+    let path = |path: &str| format!("params: {{day: }}\nsteps: [{{id: a, wait_for: '{path}'}}]");
+    for (job, warning) in [
+        (decision("REJCTS"), Some("`REJECTS`")),
+        (decision("REJ*"), None),
+        (decision("FAILED"), None),
+        (path("out-${params.day}.csv"), Some("plain text")),
+        (path("out-{{ params.day }}.csv"), Some("plain text")),
+        (path("out-${{ params.day }}-${{params.day}}-${HOME}.csv"), None),
+    ] {
+        let warnings = load(&job).unwrap().warnings;
+        assert_eq!(warnings.len(), warning.iter().count(), "{job}");
+        assert!(warning.is_none_or(|words| warnings[0].contains(words)), "{warnings:?}");
+    }
+}
+
+#[test]
+fn other_tools_spellings_are_named() {
+    let chunk = "{read: {csv: {path: a, types: {day: date(DD/MM/YYYY)}}}, write: [{discard: {}}]}";
+    assert!(refusal(&format!("steps: [{{id: a, chunk: {chunk}}}]")).contains("%d/%m/%Y"));
+    assert!(refusal("steps:\n- id: a\n  run: x\n  on:\n    *: fail").contains("a bare *"));
+}

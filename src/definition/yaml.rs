@@ -233,7 +233,9 @@ fn syntax_error(error: &ScanError, lines: &[&str]) -> Diagnostic {
     let in_brackets = line.split("${{").next().is_some_and(|before| before.contains(['{', '[']));
     let hint = match at {
         _ if line.contains("${{") && in_brackets => TEMPLATE_IN_FLOW,
-        Some('*') => "a bare * starts an alias in YAML; put it in double quotes: \"*\"",
+        _ if at == Some('*') || line.contains("*:") => {
+            "a bare * starts an alias in YAML; put it in double quotes: \"*\""
+        }
         Some('|' | '>') => BARE_BAR,
         _ if line.starts_with('\t') || line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
         Some(':') => "a value with `: ` in it needs quotes around it; or check the indentation",

@@ -174,7 +174,7 @@ impl fmt::Display for Target {
 }
 
 /// `*` stands for any run of characters and `?` for one.
-fn matches_pattern(pattern: &str, text: &str) -> bool {
+pub(crate) fn matches_pattern(pattern: &str, text: &str) -> bool {
     let (pattern, text): (Vec<char>, Vec<char>) = (pattern.chars().collect(), text.chars().collect());
     let (mut p, mut t, mut last_star) = (0, 0, None);
     while t < text.len() {

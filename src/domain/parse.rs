@@ -44,6 +44,9 @@ impl FromStr for DeclaredType {
                 Ok(scale @ 0..=28) => declared.scale = Some(scale),
                 _ => return Err(format!("`{text}` needs one number, the decimal places, from 0 to 28")),
             },
+            (Type::Date | Type::Timestamp, Some(format)) if !format.contains('%') => {
+                return Err(format!("`{format}` is not a strftime format; write one such as %d/%m/%Y or %Y%m%d %H:%M"));
+            }
             (Type::Date | Type::Timestamp, Some(format)) => {
                 StrftimeItems::new(format).parse().map_err(|_| format!("`{format}` is not a strftime format"))?;
                 declared.format = Some(format.into());
@@ -138,10 +141,10 @@ impl Conventions {
 
     fn not_a_number(&self, text: &str, wanted: &str) -> Error {
         let marked = text.contains([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']);
-        let hint = if marked && !text.contains(char::is_alphabetic) {
-            "; say what its separators mean with the reader's `decimal` and `thousands`"
-        } else {
-            ""
+        let hint = match self.thousands {
+            _ if !marked || text.contains(char::is_alphabetic) => String::new(),
+            Some(mark) => format!(" where `decimal` is '{}' and `thousands` is '{mark}'", self.decimal),
+            None => "; say what its separators mean with the reader's `decimal` and `thousands`".into(),
         };
         Error::parse(format_args!("'{}' is not {wanted}{hint}", excerpt(text)))
     }

@@ -153,7 +153,10 @@ fn read_items(chunk: &Chunk, context: &StepContext, limit: usize, calls: bool, p
             batch.clear();
             count += 1;
         }
-        Ok(())
+        // A misspelt field in these would otherwise show only in a run.
+        let Some(fields) = pipeline.output().filter(|_| reach == chunk.process.len()) else { return Ok(()) };
+        let conditions = chunk.write.iter().filter_map(|route| route.when.as_ref());
+        conditions.chain(chunk.sums.values()).try_for_each(|later| later.compile(context.scope(), fields).map(drop))
     };
     read().and(pipeline.close()).and(reader.close())
 }

@@ -39,6 +39,12 @@ impl Decision {
         }
     }
 
+    /// Every exit status that it can give, unless other code decides.
+    pub fn outcomes(&self) -> Option<Vec<&str>> {
+        let cases = self.cases.iter().flat_map(IndexMap::keys);
+        Some(cases.chain([self.otherwise.as_ref()?]).map(String::as_str).collect())
+    }
+
     pub fn reads_metrics(&self) -> bool {
         let names = self.cases.iter().flat_map(IndexMap::values).flat_map(Expression::names);
         names.into_iter().any(|(name, _)| matches!(name, Name::Bare(_)))

@@ -236,3 +236,11 @@ fn purge_keeps_what_is_still_needed() {
     assert_eq!((&next.0["id"], &next.step("mark")["context"]), (&7.into(), &serde_json::json!({"k": 4, "before": 3})));
     sandbox.cli(&["restart", "1", "ok=true"], 0);
 }
+
+#[test]
+fn a_parameter_given_as_an_option_and_a_misspelt_sum_are_named() {
+    let sandbox =
+        crate::cases::chunk_job(&["read: {range: {from: 1, to: 3}}", "write: [{discard: {}}]", "sums: {total: m}"]);
+    assert_mentions(&sandbox.cli(&["run", "job.yaml", "--day", "2026-01-01"], 2).stderr, &["day=VALUE"]);
+    assert_mentions(&sandbox.cli(&["preview", "job.yaml", "load"], 1).stderr, &["`m`"]);
+}

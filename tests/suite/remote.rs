@@ -108,8 +108,7 @@ fn retry_resumes_a_lost_worker() {
 
 #[test]
 fn a_launcher_may_deliver_messages_in_pieces() {
-    let launcher =
-        r#"[sh, -c, 'exec 3<&0; mkfifo $PART.in; dd bs=7 <&3 >$PART.in & "$@" <$PART.in | dd bs=7', launcher]"#;
+    let launcher = r#"[sh, -c, 'exec 3<&0; mkfifo $$.in; dd bs=7 <&3 >$$.in & "$@" <$$.in | dd bs=7', launcher]"#;
     let sandbox = job(&format!("{{command: {launcher}}}"), "", "");
     sandbox.run(&[], 0);
     assert_as_if_local(&sandbox);

@@ -256,3 +256,33 @@ fn a_busy_database_is_transient() {
     assert_eq!(running.exit_code(), Some(0));
     sandbox.latest().unwrap().assert_counts("load", "metrics", &[("write", 1), ("skip", 0), ("retry", 1)]);
 }
+
+#[test]
+fn a_restart_does_not_create_again_a_table_that_it_had_half_filled() {
+    let sandbox = chunk_job(&[
+        "size: 2",
+        "read: {csv: {path: in.csv, types: {id: int}}}",
+        "write: [{sql: {db: shop.db, table: t, create: true}}]",
+    ]);
+    sandbox.write("in.csv", "id\n1\n2\nx\n");
+    sandbox.run(&[], 1);
+    sandbox.write("in.csv", "id\n1\n2\n3\n");
+    sandbox.sqlite("shop.db", "DROP TABLE t");
+    assert_mentions(&sandbox.cli(&["restart", "job"], 1).stderr, &["`t` is gone", "restart 2 --from STEP"]);
+    sandbox.restart(&["--from", "load", "--force"], 0);
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT id FROM t"), "1\n2\n3");
+}
+
+#[test]
+fn an_output_file_never_replaces_the_steps_database() {
+    let cases = [
+        ("{range: {from: 1, to: 3}}", "[{sql: {db: shop.db, table: t}}, {csv: {path: ./shop.db}}]"),
+        ("{sql: {db: shop.db, query: SELECT * FROM t, key: n}}", "[{csv: {path: shop.db}}]"),
+    ];
+    each(cases, |(reader, writers)| {
+        let sandbox = chunk_job(&[&format!("read: {reader}"), &format!("write: {writers}")]);
+        sandbox.sqlite("shop.db", "CREATE TABLE t AS SELECT 7 AS n");
+        assert_mentions(sandbox.run(&[], 1).message(), &["also this step's database"]);
+        assert_eq!(sandbox.sqlite("shop.db", "SELECT n FROM t"), "7");
+    });
+}

@@ -178,7 +178,7 @@ impl Committer<'_> {
             if target.reconnect(self.state.sequence)? && group.sent.is_some() {
                 return Ok(());
             }
-            self.outputs.prepare_tables(target.connection()?, group.batch, records.clone(), is_last)?;
+            self.outputs.prepare_tables(target.connection()?, group.batch, records.clone(), is_last, &self.state)?;
         }
         let mut sums = self.outputs.route(group.batch, records.clone(), &self.state, self.context)?;
         let mut counts = self.count(group)?;

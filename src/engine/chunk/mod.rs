@@ -71,6 +71,7 @@ pub(super) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &Ste
     refuse_rejects_over_input(options, &skipping, context)?;
     let context =
         &StepContext { targets: outputs.targets().chain(skipping.rejects_target()).collect(), ..context.clone() };
+    refuse_files_over_databases(options, context)?;
     claim(attempt, context.targets.to_vec())?;
     let claimed = target.as_mut().map(|target| tries.persist(context, || target.take_over(&mut saved, attempt)));
     let mut state = State::resume(saved.state.take(), fingerprints, attempt, options)?;
@@ -160,16 +161,32 @@ fn publish(attempt: &Attempt, files: &[Publication], saved: &Saved) -> Result<()
 
 /// The rejects file is replaced even when the step fails, which would destroy the input of its restart.
 fn refuse_rejects_over_input(options: &Chunk, skipping: &Skipping, context: &StepContext) -> Result<()> {
-    let (Some(rejects), Some(Ok(path))) =
-        (skipping.rejects_target(), options.read.written("path").map(str::parse::<Template>))
-    else {
-        return Ok(());
-    };
-    match crate::db::real_path(&context.folder().join(path.render(context.scope())?)) == rejects {
-        true => Err(Error::fatal(format_args!(
-            "the rejects file {} is also this step's input; give it another path",
-            files::shown(context.folder(), &rejects)
-        ))),
-        false => Ok(()),
+    match skipping.rejects_target() {
+        Some(rejects) if reader_path(options, "path", context)?.as_ref() == Some(&rejects) => {
+            Err(Error::fatal(format_args!(
+                "the rejects file {} is also this step's input; give it another path",
+                files::shown(context.folder(), &rejects)
+            )))
+        }
+        _ => Ok(()),
     }
+}
+
+/// Publishing the file would replace the whole database.
+fn refuse_files_over_databases(options: &Chunk, context: &StepContext) -> Result<()> {
+    let written = options.write.iter().filter_map(|route| route.writer.options.db());
+    let written = written.map(|db| target_path(context.folder(), db, context.scope())).collect::<Result<Vec<_>>>()?;
+    match written.iter().chain(&reader_path(options, "db", context)?).find(|db| context.targets.contains(db)) {
+        Some(db) => Err(Error::fatal(format_args!(
+            "the output file {} is also this step's database; give it another path",
+            files::shown(context.folder(), db)
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The reader's option `key`, if it has one, taken as a path.
+fn reader_path(options: &Chunk, key: &str, context: &StepContext) -> Result<Option<PathBuf>> {
+    let Some(Ok(path)) = options.read.written(key).map(str::parse::<Template>) else { return Ok(None) };
+    Ok(Some(crate::db::real_path(&context.folder().join(path.render(context.scope())?))))
 }

@@ -174,12 +174,16 @@ impl Outputs {
         batch: &Batch,
         records: Range<usize>,
         is_last: bool,
+        state: &State,
     ) -> Result<()> {
         let Some(fields) = &self.fields else { return Ok(()) };
         for table in self.tables.iter_mut().filter(|table| table.writer.is_unprepared()) {
             let kept = records.clone().filter(|record| matches!(batch.records[*record].fate, Fate::Kept));
             let sample: Vec<Item> = kept.map(|record| batch.item(record, fields)).collect();
             if is_last || !sample.is_empty() {
+                if state.wrote_database {
+                    table.writer.require_table(connection)?;
+                }
                 table.writer.prepare(connection, &sample)?;
             }
         }

@@ -131,6 +131,18 @@ impl TableWriter {
         self.load.is_none() && (self.table.is_none() || !self.fields.is_empty())
     }
 
+    /// A table that has had rows of this step must not be created anew, or the rest would pass for the whole.
+    pub fn require_table(&self, connection: &mut dyn Connection) -> Result<()> {
+        match &self.table {
+            Some(name) if !connection.has_table(&connection.dialect().table(name))? => Err(Error::fatal(format_args!(
+                "{} has changed: the table `{name}` is gone, and with it the rows that the step had committed; \
+                 put it back, or start the step again with --from",
+                self.address
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// `sample` types the columns of a new table for which nothing else does.
     pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Item]) -> Result<()> {
         let (load, holds_text) = match self.table.clone() {
