@@ -148,7 +148,12 @@ impl Attempt {
         step
     }
 
-    fn forget_checkpoint_row(&self) {
+    pub fn has_checkpoint_row(&self) -> bool {
+        self.checkpoint_row.lock().is_some()
+    }
+
+    /// Only once the repository durably knows all that the row tells.
+    pub fn forget_checkpoint_row(&self) {
         if let Some((address, token)) = self.checkpoint_row.lock().take() {
             forget_row(&address, &token).unwrap_or_else(|error| {
                 self.log.line(&format!("a used checkpoint row is left, which does no harm: {error}"))
@@ -167,17 +172,12 @@ fn forget_row(address: &Address, token: &str) -> Result<()> {
     checkpoint::forget(&mut *address.connect(false, &Stop::default(), Zone::default())?, token)
 }
 
-/// A kill may have come between a step's completion and the removal of its checkpoint row.
+/// A kill may have come between a `sql` step's completion and the removal of its checkpoint row.
 pub(super) fn tidy_after_crash(place: &Place, step: &Step, completed: &StepExecution) {
     let token = completed.checkpoint.as_ref().and_then(|checkpoint| checkpoint.get(USED_ROW)?.as_str());
-    let db = match &step.body {
-        Body::Sql(script) => Some(&script.db),
-        Body::Chunk(chunk) => chunk.write.iter().find_map(|route| route.writer.options.db()),
-        _ => None,
-    };
-    if let (Some(token), Some(db), true) = (token, db, place.run.facts.follows_crash) {
+    if let (Some(token), Body::Sql(script), true) = (token, &step.body, place.run.facts.follows_crash) {
         // A row that stays does no harm.
-        let address = db.get(place).and_then(|db| Address::new(&db, place.run.job.folder()));
+        let address = script.db.get(place).and_then(|db| Address::new(&db, place.run.job.folder()));
         let _ = address.and_then(|address| forget_row(&address, token));
     }
 }

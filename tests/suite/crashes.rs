@@ -128,7 +128,7 @@ fn files_and_a_database() {
         || load_job("write: [{csv: {path: out/all.csv}}, {sql: {db: target.db, table: t}}]"),
         "files-written:1 files-written:3 rows-uncommitted:1 rows-uncommitted:2 rows-uncommitted:3 chunk-committed:1 \
          chunk-committed:3 chunk-committed:4 files-synced:1 checkpoint-saved:1 files-finished:1 publishing:1 renamed:1 \
-         renamed:2 step-done:1 step-recorded:1 chunk-committed:1+chunk-committed:1+rows-uncommitted:1 \
+         renamed:2 row-forgotten:1 step-done:1 step-recorded:1 chunk-committed:1+chunk-committed:1+rows-uncommitted:1 \
          chunk-committed:3+launched:1 chunk-committed:4+publishing:1",
     );
     assert_eq!(clean.sqlite("target.db", "SELECT group_concat(id) FROM t"), "1,3,4,6,8,9,11");
@@ -151,7 +151,10 @@ fn a_database_alone() {
         edit(&sandbox, "job.yaml", ", rejects: out/rejects.csv", "");
         sandbox
     };
-    survives(prepare, "rows-uncommitted:1 chunk-committed:1 files-finished:1 step-done:1 step-recorded:1");
+    survives(
+        prepare,
+        "rows-uncommitted:1 chunk-committed:1 files-finished:1 row-forgotten:1 step-done:1 step-recorded:1",
+    );
 }
 
 #[test]

@@ -156,6 +156,8 @@ fn publish(attempt: &Attempt, files: &[Publication], saved: &Saved) -> Result<()
         attempt.place.run.record(&Request::Publish(files.to_vec()))?;
     }
     saved.scratch.remove_files();
+    attempt.forget_checkpoint_row();
+    crash_point("row-forgotten");
     Ok(())
 }
 

@@ -123,7 +123,7 @@ impl<'a> Saver<'a> {
         Ok(())
     }
 
-    /// Records that the files are whole. From here on a restart only renames them.
+    /// Records that the files are whole. From here on a restart only renames them, and needs no checkpoint row.
     pub fn record_publishing(&self, state: &State, files: &[Publication]) -> Result<Saved> {
         let (mut saved, mut pending) = (self.saved.lock(), self.pending.lock());
         pending.failure.clone().map_or(Ok(()), Err)?;
@@ -134,7 +134,8 @@ impl<'a> Saver<'a> {
             .try_for_each(|file| sync_folder_of(&file.staged))?;
         crash_point("files-finished");
         saved.publishing = Some(files.to_vec());
-        let urgency = if files.is_empty() { Urgency::Confirmed } else { Urgency::Durable };
+        let is_relied_on = !files.is_empty() || self.attempt.has_checkpoint_row();
+        let urgency = if is_relied_on { Urgency::Durable } else { Urgency::Confirmed };
         self.store(&mut saved, state.clone(), std::mem::take(&mut pending.skips), urgency).map(|()| saved.clone())
     }
 
