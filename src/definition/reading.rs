@@ -31,10 +31,11 @@ type Read<T> = Result<T, Diagnostic>;
 
 /// `${params.day}` and `{{ params.day }}` are plain text, which would end up in a file's name.
 fn misspelt_template(text: &str, span: Span) -> Option<Diagnostic> {
-    const PREFIXES: [&str; 7] = ["params.", "partition.", "steps.", "context.", "previous.", "secrets.", "env."];
     let is_misspelt = |(at, _): (usize, &str)| {
-        let (before, inside) = (&text[..at], text[at + 1..].trim_start());
-        before.ends_with(['$', '{']) && !before.ends_with("${") && PREFIXES.iter().any(|name| inside.starts_with(name))
+        let (before, inside) = (&text[..at], text[at + 1..].split(['{', '}']).next().unwrap_or_default());
+        let has_name = |read: Expression| read.names().into_iter().any(|(name, _)| !matches!(name, Name::Bare(_)));
+        let looks_opened = before.ends_with(['$', '{']) && !before.ends_with("${");
+        looks_opened && inside.contains('.') && inside.parse().is_ok_and(has_name)
     };
     let message = "this is taken as plain text; a template is written ${{ params.NAME }}";
     text.match_indices('{').any(is_misspelt).then(|| Diagnostic::warning(span, message))

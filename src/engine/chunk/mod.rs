@@ -31,6 +31,7 @@ use super::{
     tasklet::refuse_remote_sqlite,
 };
 use crate::{
+    db::Address,
     definition::Step,
     domain::{Error, Result, crash_point, guard},
     expr::{Template, Templated},
@@ -68,10 +69,9 @@ pub(super) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &Ste
     let (fingerprints, mut tries) = (Fingerprints::of(options, context)?, Tries::new(&step.retry, context)?);
     let all_tries = tries;
     saved.state.iter().try_for_each(|state| state.fingerprints.require(&fingerprints))?;
-    refuse_rejects_over_input(options, &skipping, context)?;
     let context =
         &StepContext { targets: outputs.targets().chain(skipping.rejects_target()).collect(), ..context.clone() };
-    refuse_files_over_databases(options, context)?;
+    refuse_overwrites(options, &skipping, target.as_ref(), context)?;
     claim(attempt, context.targets.to_vec())?;
     let claimed = target.as_mut().map(|target| tries.persist(context, || target.take_over(&mut saved, attempt)));
     let mut state = State::resume(saved.state.take(), fingerprints, attempt, options)?;
@@ -161,30 +161,28 @@ fn publish(attempt: &Attempt, files: &[Publication], saved: &Saved) -> Result<()
     Ok(())
 }
 
-/// The rejects file is replaced even when the step fails, which would destroy the input of its restart.
-fn refuse_rejects_over_input(options: &Chunk, skipping: &Skipping, context: &StepContext) -> Result<()> {
-    match skipping.rejects_target() {
-        Some(rejects) if reader_path(options, "path", context)?.as_ref() == Some(&rejects) => {
-            Err(Error::fatal(format_args!(
-                "the rejects file {} is also this step's input; give it another path",
-                files::shown(context.folder(), &rejects)
-            )))
+/// No output may replace a database of the step. Nor may the rejects replace its input: they are published even when
+/// the step fails, and the restart needs that input.
+fn refuse_overwrites(
+    options: &Chunk,
+    skipping: &Skipping,
+    target: Option<&Target>,
+    context: &StepContext,
+) -> Result<()> {
+    let written = match target.map(Target::address) {
+        Some(Address::Sqlite(file)) => Some(file.clone()),
+        _ => None,
+    };
+    let mut databases = written.into_iter().chain(reader_path(options, "db", context)?);
+    let (role, file, other) = match (databases.find(|db| context.targets.contains(db)), skipping.rejects_target()) {
+        (Some(db), _) => ("output", db, "database"),
+        (_, Some(rejects)) if reader_path(options, "path", context)?.as_ref() == Some(&rejects) => {
+            ("rejects", rejects, "input")
         }
-        _ => Ok(()),
-    }
-}
-
-/// Publishing the file would replace the whole database.
-fn refuse_files_over_databases(options: &Chunk, context: &StepContext) -> Result<()> {
-    let written = options.write.iter().filter_map(|route| route.writer.options.db());
-    let written = written.map(|db| target_path(context.folder(), db, context.scope())).collect::<Result<Vec<_>>>()?;
-    match written.iter().chain(&reader_path(options, "db", context)?).find(|db| context.targets.contains(db)) {
-        Some(db) => Err(Error::fatal(format_args!(
-            "the output file {} is also this step's database; give it another path",
-            files::shown(context.folder(), db)
-        ))),
-        None => Ok(()),
-    }
+        _ => return Ok(()),
+    };
+    let shown = files::shown(context.folder(), &file);
+    Err(Error::fatal(format_args!("the {role} file {shown} is also this step's {other}; give it another path")))
 }
 
 /// The reader's option `key`, if it has one, taken as a path.

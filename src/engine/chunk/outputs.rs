@@ -181,10 +181,7 @@ impl Outputs {
             let kept = records.clone().filter(|record| matches!(batch.records[*record].fate, Fate::Kept));
             let sample: Vec<Item> = kept.map(|record| batch.item(record, fields)).collect();
             if is_last || !sample.is_empty() {
-                if state.wrote_database {
-                    table.writer.require_table(connection)?;
-                }
-                table.writer.prepare(connection, &sample)?;
+                table.writer.prepare(connection, &sample, state.wrote_database)?;
             }
         }
         Ok(())

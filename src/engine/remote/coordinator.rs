@@ -110,7 +110,7 @@ impl<'a> Link<'a> {
                         "the worker on {node} was lost: it has been silent for {COORDINATOR_PATIENCE:?}"
                     )));
                 }
-                None if self.slurm_step.is_some() && self.launcher.has_half_a_line() => self.launcher.send(NUDGE),
+                None if self.node.is_some() && self.launcher.has_half_a_line() => self.launcher.send(NUDGE),
                 None => {}
             }
             if self.node.is_none() {

@@ -131,22 +131,12 @@ impl TableWriter {
         self.load.is_none() && (self.table.is_none() || !self.fields.is_empty())
     }
 
-    /// A table that has had rows of this step must not be created anew, or the rest would pass for the whole.
-    pub fn require_table(&self, connection: &mut dyn Connection) -> Result<()> {
-        match &self.table {
-            Some(name) if !connection.has_table(&connection.dialect().table(name))? => Err(Error::fatal(format_args!(
-                "{} has changed: the table `{name}` is gone, and with it the rows that the step had committed; \
-                 put it back, or start the step again with --from",
-                self.address
-            ))),
-            _ => Ok(()),
-        }
-    }
-
     /// `sample` types the columns of a new table for which nothing else does.
-    pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Item]) -> Result<()> {
+    pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Item], has_committed: bool) -> Result<()> {
         let (load, holds_text) = match self.table.clone() {
-            Some(table) => self.prepare_table(connection, &table, sample).at(format_args!("table `{table}`"))?,
+            Some(table) => {
+                self.prepare_table(connection, &table, sample, has_committed).at(format_args!("table `{table}`"))?
+            }
             None => {
                 let mut columns = 0..;
                 let numbered = |statement: &Statement| {
@@ -165,9 +155,23 @@ impl TableWriter {
         Ok(())
     }
 
-    fn prepare_table(&self, connection: &mut dyn Connection, name: &str, sample: &[Item]) -> Result<(Load, Vec<bool>)> {
+    fn prepare_table(
+        &self,
+        connection: &mut dyn Connection,
+        name: &str,
+        sample: &[Item],
+        has_committed: bool,
+    ) -> Result<(Load, Vec<bool>)> {
         let table = connection.dialect().table(name);
         if !connection.has_table(&table)? {
+            // Created anew, it would get the remaining rows, which would pass for the whole.
+            if has_committed {
+                return Err(Error::fatal(format_args!(
+                    "{} has changed: `{name}` is gone, and with it the rows that the step had committed; \
+                     put it back, or start the step again with --from",
+                    self.address
+                )));
+            }
             if !self.creates {
                 return Err(Error::fatal(format_args!(
                     "no such table in {}; create it, or set `create: true`",
