@@ -37,6 +37,7 @@ mod expr;
 mod item;
 mod process;
 mod repository;
+mod store;
 mod task;
 
 /// The crate whose dates and times a [`Value`] holds.

@@ -10,10 +10,10 @@ use std::{
 
 use super::snapshot::JobRow;
 use crate::{
-    db::real_path,
     definition::{Job, Registry},
     domain::{mask_passwords, outline::Outline},
     repository::Definition,
+    store::real_path,
 };
 
 pub(super) struct JobFile {

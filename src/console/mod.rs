@@ -57,7 +57,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     let spawner = Spawner::new(repository.path(), events.clone())?;
     let vetter = Vetter { repository: &repository, registry: &registry };
     let has_color = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let mut app = App::new(Settings { read_only, has_color, zone: Zone(None) }, now());
+    let mut app = App::new(Settings { read_only, has_color, zone: Zone::default() }, now());
     let perform = |app: &mut App, request: Request| {
         if let Some(launch) = app.on_verdict(vetter.vet(request)) {
             spawner.spawn(launch);

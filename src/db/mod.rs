@@ -21,6 +21,7 @@ pub(crate) use sqlite_values::check_digits;
 use crate::{
     domain::{Context, Error, Result, Stop, Type, Value, Zone, mask_passwords, text::suggest},
     expr::{Expression, Scope},
+    store::real_path,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,15 +57,6 @@ impl Address {
         };
         connected.map_err(|error| error.at(self))
     }
-}
-
-/// One spelling for each file, whether or not it exists yet.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) => real_path(folder).join(name),
-        (Some(folder), None) if path.ends_with("..") => real_path(folder).parent().unwrap_or(folder).into(),
-        _ => path.into(),
-    })
 }
 
 impl std::fmt::Display for Address {

@@ -86,7 +86,7 @@ impl Postgres {
         let (client, connection) = await_unless_stopped(&runtime, stop, config.connect(tls.clone()))?;
         runtime.spawn(connection);
         let mut postgres = Self { client, zone, runtime, tls, stop: stop.clone() };
-        let in_zone = zone.0.map(|zone| format!("; SET timezone = '{}'", zone.name())).unwrap_or_default();
+        let in_zone = zone.name().map(|name| format!("; SET timezone = '{name}'")).unwrap_or_default();
         postgres.run(&format!("SET datestyle = ISO; SET extra_float_digits = 3{in_zone}"))?;
         Ok(postgres)
     }

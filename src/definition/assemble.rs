@@ -122,14 +122,14 @@ impl Parts {
     }
 
     fn zone(&mut self, name: Option<Located<String>>) -> Zone {
-        let zone = name.as_ref().and_then(|name| name.value.parse().ok());
+        let zone = name.as_ref().and_then(|name| Zone::named(&name.value));
         if let (Some(name), None) = (name, zone) {
             self.error(
                 name.span,
                 format!("unknown time zone `{}`; use an IANA name such as Europe/Berlin or UTC", name.value),
             );
         }
-        Zone(zone)
+        zone.unwrap_or_default()
     }
 
     fn full_name(&mut self, group: Option<Located<String>>, name: Located<String>) -> String {

@@ -97,7 +97,7 @@ impl Job {
         }
         // The file's own name is kept: a link's folder, not its target's, is the job's folder.
         let absolute = std::path::absolute(file).map_err(|error| refuse(&error))?;
-        let folder = crate::db::real_path(absolute.parent().unwrap_or(&absolute));
+        let folder = crate::store::real_path(absolute.parent().unwrap_or(&absolute));
         assemble::job(
             source.into_owned(),
             folder.join(file.file_name().unwrap_or_default()),

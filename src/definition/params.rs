@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    db::real_path,
     domain::{
         At, Context, Conventions, Error, MASK, Result, Secrets, Type, Value, Zone,
         text::{listing, suggest},
     },
     expr::{Expression, Name, Scope, Templated, parse_marked},
+    store::real_path,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema)]

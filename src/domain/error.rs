@@ -1,7 +1,10 @@
 use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
 };
+
+use serde::{Deserialize, Serialize};
 
 /// The result of a step's work.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -25,14 +28,32 @@ pub enum ErrorKind {
 }
 
 /// Why a step's work went wrong. `?` turns any standard error into a fatal one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(Box<(ErrorKind, String)>);
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    hints: Vec<String>,
+    remedy: Option<Remedy>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// What it takes to get past a failure that a plain restart would meet again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Remedy {
+    /// `restart --from`.
+    StartOver,
+    RaiseSkipLimit,
+}
 
 impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new((kind, message.to_string())))
+        Self(Box::new(Details { kind, message: message.to_string(), hints: Vec::new(), remedy: None, source: None }))
     }
 
     /// A record that can't be read. Skippable.
@@ -57,7 +78,49 @@ impl Error {
 
     /// What the engine may do about it.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
+    }
+
+    /// Adds advice on what to do, which is shown after the message.
+    pub fn hint(mut self, hint: impl fmt::Display) -> Self {
+        self.0.hints.push(hint.to_string());
+        self
+    }
+
+    /// Keeps the error that caused this one.
+    pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(source));
+        self
+    }
+
+    /// What went wrong, without the hints.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The advice that goes with it.
+    pub fn hints(&self) -> &[String] {
+        &self.0.hints
+    }
+
+    /// The error that caused this one, if it was kept.
+    pub fn source(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.0.source.as_deref()
+    }
+
+    /// For a half-done step that can't go on because something has changed under it.
+    pub(crate) fn start_over(message: impl fmt::Display, undo: Option<&str>) -> Self {
+        let undo = undo.map(|undo| format!("{undo}, or ")).unwrap_or_default();
+        Self::fatal(message).hint(format_args!("{undo}start the step again with --from")).with_remedy(Remedy::StartOver)
+    }
+
+    pub(crate) fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy = Some(remedy);
+        self
+    }
+
+    pub(crate) fn remedy(&self) -> Option<Remedy> {
+        self.0.remedy
     }
 
     pub(crate) fn interrupted() -> Self {
@@ -69,19 +132,29 @@ impl Error {
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
-        self.0.0 = kind;
+        self.0.kind = kind;
         self
     }
 
     /// Puts the place in front of the message.
-    pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind(), format_args!("{place}: {self}"))
+    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
     }
 }
 
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind(), self.message(), self.hints()) == (other.kind(), other.message(), other.hints())
+    }
+}
+
+impl Eq for Error {}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(self.message())?;
+        self.hints().iter().try_for_each(|hint| write!(f, "; {hint}"))
     }
 }
 

@@ -111,6 +111,29 @@ pub(crate) struct Progress {
     pub partitions: Option<(u64, u64)>,
     /// The host of a remote partition.
     pub node: Option<String>,
+    /// For a chunk step that goes over its items more than once. `fraction` is then that of this pass.
+    pub pass: Option<Pass>,
+    /// For a chunk step, in this execution.
+    pub time: Option<TimeSpent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pass {
+    /// From 1.
+    pub number: usize,
+    pub count: usize,
+    /// What it does: "read for sort", "sort and write".
+    pub work: String,
+}
+
+/// Where a chunk step's time went, added up over its threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TimeSpent {
+    pub reading: Duration,
+    pub processing: Duration,
+    pub writing: Duration,
+    /// For the disk to sync, a database to commit, or the next try.
+    pub waiting: Duration,
 }
 
 /// The outcome of a decision.

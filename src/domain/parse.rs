@@ -286,7 +286,7 @@ mod tests {
 
     fn read(marks: (char, Option<char>), declared: &str, text: &str) -> Result<String> {
         let conventions =
-            Conventions { decimal: marks.0, thousands: marks.1, zone: Zone(Some(chrono_tz::Europe::Berlin)) };
+            Conventions { decimal: marks.0, thousands: marks.1, zone: Zone::named("Europe/Berlin").unwrap() };
         conventions.parse(text, &declared.parse().unwrap()).map(|value| value.to_string())
     }
 

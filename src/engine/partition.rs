@@ -23,7 +23,8 @@ use crate::{
         text::counted,
     },
     expr::{Templated, add},
-    item::{StepContext, files},
+    item::StepContext,
+    store,
     task::Partition,
 };
 
@@ -123,7 +124,7 @@ fn refuse_shared_targets(places: &[Place], element: &Element) -> Result<()> {
         for target in chunks.flat_map(|options| chunk::fixed_targets(options, place)) {
             if let Some(other) = writers.insert(target.clone(), number).filter(|other| *other != number) {
                 let (one, other) = (places[other].name_of(&element.id), place.name_of(&element.id));
-                let file = files::shown(place.run.job.folder(), &target);
+                let file = store::shown(place.run.job.folder(), &target);
                 return Err(Error::fatal(format_args!(
                     "{one} and {other} would both write {file}; put ${{{{ partition.name }}}} in its path"
                 )));

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{At, Error, Result, StepExecution, crash_point, text::shorten},
-    item::files::sync_folder_of,
+    store::sync_folder_of,
 };
 
 /// A hidden file beside the target, which no glob picks up.

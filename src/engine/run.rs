@@ -34,7 +34,7 @@ pub(super) struct Facts {
     /// Whether the execution that this one restarts was killed.
     pub follows_crash: bool,
     pub launched_at: DateTime<Utc>,
-    pub zone: Option<chrono_tz::Tz>,
+    pub zone: Zone,
     pub params: Context,
     pub previous: Context,
     pub variables: BTreeMap<String, String>,
@@ -59,7 +59,7 @@ impl Facts {
             execution_id: 0,
             follows_crash: false,
             launched_at: instance.launched_at,
-            zone: job.zone.0,
+            zone: job.zone,
             params: Context::default(),
             previous: secrets.unseal_context(&instance.previous),
             variables: job
@@ -91,7 +91,7 @@ impl Scope for Facts {
     }
 
     fn zone(&self) -> Zone {
-        Zone(self.zone)
+        self.zone
     }
 
     fn launched_at(&self) -> DateTime<Utc> {

@@ -284,7 +284,7 @@ impl<'a> Parser<'a> {
             ("case", _) => self.case(),
             ("date" | "timestamp", Token::Text(text)) => {
                 let declared: DeclaredType = lower.parse()?;
-                let in_utc = Conventions::plain(Zone(Some(chrono_tz::UTC)));
+                let in_utc = Conventions::plain(Zone::utc());
                 in_utc.parse(text, &declared).map_err(|error| error.to_string())?;
                 Ok(Tree::Apply(Operation::Cast(declared), vec![self.operand()?]))
             }

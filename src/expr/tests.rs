@@ -17,7 +17,7 @@ impl Scope for Fixed {
     }
 
     fn zone(&self) -> Zone {
-        Zone(Some(chrono_tz::Asia::Tokyo))
+        Zone::named("Asia/Tokyo").unwrap()
     }
 
     fn launched_at(&self) -> DateTime<Utc> {

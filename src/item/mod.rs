@@ -3,7 +3,6 @@
 mod batch;
 mod checkpoint;
 mod fields;
-pub(crate) mod files;
 mod json_object;
 mod options;
 pub(crate) mod processor;

@@ -5,12 +5,13 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Components, Use, files};
+use super::{Components, Use};
 use crate::{
-    db::{Address, real_path},
+    db::Address,
     domain::{Context, Error, Result, Stop, Value},
     expr::{Name, Scope, Templated},
     process::Shell,
+    store,
 };
 
 /// What a component can see of its step: parameters, the step context, the log and stop requests.
@@ -63,6 +64,11 @@ impl StepContext {
         self.shell.log.line(&line.to_string());
     }
 
+    /// Tells the user of something doubtful that doesn't fail the step.
+    pub(crate) fn warn(&self, warning: impl std::fmt::Display) {
+        self.shell.log.warn(&warning.to_string());
+    }
+
     /// Whether the step was asked to stop, or has timed out. Long work should look now and then, and return.
     pub fn is_stopping(&self) -> bool {
         self.stop.is_requested()
@@ -73,15 +79,15 @@ impl StepContext {
     }
 
     pub(crate) fn path(&self, option: &Templated<String>) -> Result<PathBuf> {
-        Ok(self.folder().join(option.get(self.scope())?))
+        store::local_path(self.folder(), &option.get(self.scope())?)
     }
 
     /// The files that a reader's `path` names. A glob passes over what the step itself wrote the last time.
     pub(crate) fn inputs(&self, path: &Templated<String>) -> Result<Vec<PathBuf>> {
         let pattern = path.get(self.scope())?;
-        let mut inputs = files::at_least_one(self.folder(), &pattern)?;
+        let mut inputs = store::at_least_one(self.folder(), &pattern)?;
         if !self.folder().join(&pattern).exists() && !self.targets.is_empty() {
-            inputs.retain(|input| !self.targets.contains(&real_path(input)));
+            inputs.retain(|input| !self.targets.contains(&store::real_path(input)));
         }
         if inputs.is_empty() {
             Err(Error::fatal(format_args!("no file matches {pattern}, but for the step's own output")))

@@ -21,6 +21,10 @@ pub(crate) trait Log: Send + Sync {
     fn line(&self, text: &str) {
         self.write(format!("{text}\n").as_bytes());
     }
+
+    fn warn(&self, warning: &str) {
+        self.line(&format!("warning: {warning}"));
+    }
 }
 
 /// Where and with what a step's commands run.

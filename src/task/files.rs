@@ -13,17 +13,17 @@ use serde::Deserialize;
 
 use super::{Outcome, Tasklet};
 use crate::{
-    db::real_path,
     domain::{At, Error, Result, crash_point},
     expr::Templated,
-    item::{StepContext, files},
+    item::StepContext,
+    store,
 };
 
 pub(crate) struct WaitFor(pub String);
 
 impl Tasklet for WaitFor {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
-        while files::matching(step.folder(), &self.0)?.is_empty() {
+        while store::matching(step.folder(), &self.0)?.is_empty() {
             step.stop.sleep(Duration::from_millis(100))?;
         }
         Ok(Outcome::Done)
@@ -44,19 +44,19 @@ impl Tasklet for Move {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
         let (from, folder) = (self.from.get(step.scope())?, step.path(&self.to)?);
         let destination = |source: &Path| folder.join(source.file_name().unwrap_or_default());
-        let is_done = files::is_glob(&from) || destination(Path::new(&from)).is_file();
-        let mut sources = match files::matching(step.folder(), &from)? {
+        let is_done = store::is_glob(&from) || destination(Path::new(&from)).is_file();
+        let mut sources = match store::matching(step.folder(), &from)? {
             none if none.is_empty() && is_done => none,
-            _ => files::at_least_one(step.folder(), &from)?,
+            _ => store::at_least_one(step.folder(), &from)?,
         };
-        sources.retain(|source| real_path(source) != real_path(&destination(source)));
+        sources.retain(|source| store::real_path(source) != store::real_path(&destination(source)));
         let mut names = HashSet::new();
         for source in &sources {
             // An identical file there is this one's copy, from a move that was cut short.
             let taken = destination(source).exists() && !have_same_content(source, &destination(source))?;
             if taken || !names.insert(source.file_name()) {
                 let (source, there) =
-                    (files::shown(step.folder(), source), files::shown(step.folder(), &destination(source)));
+                    (store::shown(step.folder(), source), store::shown(step.folder(), &destination(source)));
                 return Err(Error::fatal(format_args!("moving {source} would overwrite {there}; nothing was moved")));
             }
         }
@@ -64,7 +64,7 @@ impl Tasklet for Move {
         for source in &sources {
             step.stop.check()?;
             move_file(source, &destination(source))
-                .at(format_args!("moving {}", files::shown(step.folder(), source)))?;
+                .at(format_args!("moving {}", store::shown(step.folder(), source)))?;
         }
         Ok(Outcome::Done)
     }
@@ -91,8 +91,8 @@ fn move_file(source: &Path, destination: &Path) -> io::Result<()> {
         copy.as_file().sync_all()?;
         copy.persist_noclobber(destination)?;
     }
-    files::sync_folder_of(destination)?;
+    store::sync_folder_of(destination)?;
     crash_point("move-linked");
     fs::remove_file(source)?;
-    files::sync_folder_of(source)
+    store::sync_folder_of(source)
 }

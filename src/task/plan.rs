@@ -8,7 +8,8 @@ use crate::{
     db::{self, Sql},
     domain::{At, Context, Conventions, Error, Result, Type, Value, text::grouped},
     expr::{Expression, Scope, Templated},
-    item::{Plain, StepContext, Use, files},
+    item::{Plain, StepContext, Use},
+    store,
 };
 
 const MAX_PARTITIONS: usize = 100_000;
@@ -87,10 +88,10 @@ impl Plan {
                     let name = path.file_name().unwrap_or_default().to_string_lossy();
                     Partition::new(&name)
                         .with("stem", name.split('.').next())
-                        .with("path", files::shown(step.folder(), path))
+                        .with("path", store::shown(step.folder(), path))
                 };
                 (
-                    files::matching(step.folder(), &glob)?.iter().map(partition).collect(),
+                    store::matching(step.folder(), &glob)?.iter().map(partition).collect(),
                     format!("no file matches {glob}"),
                 )
             }

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod advice;
 mod cases;
 mod commands;
 mod crashes;
@@ -11,18 +12,25 @@ mod flow;
 mod launching;
 mod library;
 mod manual;
+mod migrations;
 mod partitions;
 mod postgres;
 mod postgres_server;
+mod postgres_values;
 mod processors;
 mod properties;
 mod readers;
 mod released;
 mod remote;
 mod restart;
+mod round_trips;
 mod sandbox;
+mod secrets;
 mod slurm;
+mod spellings;
 mod sql;
+mod sqlite_values;
 mod steps;
 mod terminal;
+mod workbooks;
 mod writers;

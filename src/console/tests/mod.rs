@@ -26,7 +26,7 @@ struct Console {
 
 impl Console {
     fn blank() -> App {
-        App::new(Settings { read_only: false, has_color: true, zone: Zone(Some(chrono_tz::UTC)) }, at(62))
+        App::new(Settings { read_only: false, has_color: true, zone: Zone::utc() }, at(62))
     }
 
     fn on(status: Status) -> Self {

@@ -36,11 +36,12 @@ use crate::{
     domain::{Error, Result, crash_point, guard},
     expr::{Template, Templated},
     item::{
-        Chunk, StepContext, files,
+        Chunk, StepContext,
         processor::Pipeline,
         reader::Reader,
         writer::{Writer, target_path},
     },
+    store,
 };
 
 const DEFAULT_SIZE: usize = 1000;
@@ -181,12 +182,12 @@ fn refuse_overwrites(
         }
         _ => return Ok(()),
     };
-    let shown = files::shown(context.folder(), &file);
+    let shown = store::shown(context.folder(), &file);
     Err(Error::fatal(format_args!("the {role} file {shown} is also this step's {other}; give it another path")))
 }
 
 /// The reader's option `key`, if it has one, taken as a path.
 fn reader_path(options: &Chunk, key: &str, context: &StepContext) -> Result<Option<PathBuf>> {
     let Some(Ok(path)) = options.read.written(key).map(str::parse::<Template>) else { return Ok(None) };
-    Ok(Some(crate::db::real_path(&context.folder().join(path.render(context.scope())?))))
+    Ok(Some(store::real_path(&context.folder().join(path.render(context.scope())?))))
 }

@@ -19,7 +19,7 @@ use crate::{
         journal::{KeyedSkip, Urgency},
         publication::Publication,
     },
-    item::files::sync_folder_of,
+    store::sync_folder_of,
 };
 
 const SAVE_EVERY: Duration = Duration::from_millis(200);

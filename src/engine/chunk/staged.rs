@@ -23,10 +23,8 @@ use crate::{
         journal::Urgency,
         publication::{Publication, beside, copy_start},
     },
-    item::{
-        files,
-        writer::{FileFormat, csv::Csv},
-    },
+    item::writer::{FileFormat, csv::Csv},
+    store,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -149,7 +147,7 @@ impl Staged {
             self.file.set_len(whole.length)?;
             (&*self.file).rewind()?;
             let packaged = format.and_then(|format| format.package(&self.file, &built));
-            let packaged = packaged.or_else(|| files::is_gzip(&self.target).then(|| Ok(gzip(&self.file, &built)?)));
+            let packaged = packaged.or_else(|| store::is_gzip(&self.target).then(|| Ok(gzip(&self.file, &built)?)));
             let staged = packaged.transpose()?.map_or(&self.path, |()| &built).clone();
             let file = File::open(&staged)?;
             file.sync_data()?;

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::{
     domain::{At, Error, Result},
     expr::FromText,
-    item::files,
+    store,
 };
 
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -65,7 +65,7 @@ pub(super) struct TextFile {
 impl TextFile {
     pub fn open(path: &Path, name: Arc<str>, encoding: &'static Encoding, footer_lines: usize) -> Result<Self> {
         let file = File::open(path).at(&name)?;
-        let input: Box<dyn Read + Send> = match files::is_gzip(path) {
+        let input: Box<dyn Read + Send> = match store::is_gzip(path) {
             true => Box::new(MultiGzDecoder::new(file.try_clone()?)),
             false => Box::new(file.try_clone()?),
         };

@@ -12,7 +12,8 @@ use super::{
 use crate::{
     domain::{Error, Result},
     expr::Templated,
-    item::{Checkpoint, Fields, NewItem, StepContext, files},
+    item::{Checkpoint, Fields, NewItem, StepContext},
+    store,
 };
 
 pub(super) trait Format: Send {
@@ -74,7 +75,7 @@ impl Files {
     /// None past the last file.
     pub fn open(&self, index: usize) -> Result<Option<TextFile>> {
         let open = |path: &PathBuf| {
-            TextFile::open(path, files::shown(&self.folder, path).into(), self.encoding, self.footer_lines as usize)
+            TextFile::open(path, store::shown(&self.folder, path).into(), self.encoding, self.footer_lines as usize)
         };
         self.paths.get(index).map(open).transpose()
     }

@@ -15,7 +15,8 @@ use crate::{
         text::{name_key, suggest},
     },
     expr::Templated,
-    item::{Checkpoint, Fields, NewItem, StepContext, files},
+    item::{Checkpoint, Fields, NewItem, StepContext},
+    store,
 };
 
 /// A sheet is held in memory, at about 50 bytes a cell plus its text.
@@ -193,7 +194,7 @@ impl XlsxReader {
     /// False if there is no other file.
     fn next_file(&mut self) -> Result<bool> {
         let Some(path) = self.paths.get(self.opened).cloned() else { return Ok(false) };
-        (self.name, self.opened) = (files::shown(self.step.folder(), &path).into(), self.opened + 1);
+        (self.name, self.opened) = (store::shown(self.step.folder(), &path).into(), self.opened + 1);
         self.load(&path).and_then(|()| self.take_header()).at(&self.name).map(|()| true)
     }
 

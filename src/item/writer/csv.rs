@@ -125,7 +125,7 @@ impl FileFormat for Csv {
         Ok(fields.names().map(String::from).collect())
     }
 
-    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         if !self.escapes_formulas && self.write_unquoted(item, out) {
             return self.style.end_line(start, out).map_err(|error| self.style.blame(error, item, &self.slots));

@@ -64,7 +64,7 @@ impl FileFormat for FixedWidth {
         Ok(self.widths.iter().map(|(name, _)| name.clone()).collect())
     }
 
-    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         for ((name, width), slot) in self.widths.iter().zip(&self.slots) {
             let value = item.value(*slot);

@@ -23,7 +23,7 @@ impl FileFormat for JsonLines {
         Ok(fields.names().map(String::from).collect())
     }
 
-    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
         item.write_json(out);
         out.push(b'\n');
         Ok(())

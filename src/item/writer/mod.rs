@@ -47,12 +47,12 @@ pub trait ItemWriter: Send {
 }
 
 /// Turns items into the bytes of a file. The engine stages, truncates and publishes the file itself.
-pub(crate) trait FileFormat: Send {
+pub(crate) trait FileFormat: Send + Sync {
     /// Learns the fields and appends the header. Gives the names of the fields that it will write.
     fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>>;
 
     /// After an error the engine takes back whatever was appended.
-    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()>;
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()>;
 
     fn footer(&self, _scope: &dyn Scope) -> Result<Vec<u8>> {
         Ok(Vec::new())
@@ -134,7 +134,7 @@ impl Writer {
 
 /// One spelling for each output file. A link is followed, so that publishing replaces the file and not the link.
 pub(crate) fn target_path(folder: &Path, path: &Templated<String>, scope: &dyn Scope) -> Result<PathBuf> {
-    Ok(crate::db::real_path(&folder.join(path.get(scope)?)))
+    Ok(crate::store::real_path(&crate::store::local_path(folder, &path.get(scope)?)?))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -124,7 +124,7 @@ impl FileFormat for Xlsx {
         Ok(fields.names().map(String::from).collect())
     }
 
-    fn encode(&mut self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
         let is_too_long = |value: &Value| matches!(value, Value::Text(text) | Value::Json(text) if text.encode_utf16().count() > MAX_CELL_CHARACTERS);
         if let Some((name, _)) = item.iter().find(|(_, value)| is_too_long(value)) {
             return Err(Error::invalid(format_args!(

@@ -9,7 +9,7 @@ use crate::domain::{At, Error, Result};
 /// Sorted. A path that exists as written is never taken for a glob, and a wildcard passes over hidden files,
 /// among them outputs that are still being written.
 pub(crate) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    let literal = folder.join(pattern);
+    let literal = local_path(folder, pattern)?;
     if literal.exists() {
         return Ok(vec![literal]);
     }
@@ -24,6 +24,27 @@ pub(crate) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     files.retain(|file| !file.is_dir());
     files.sort();
     Ok(files)
+}
+
+/// One spelling for each file, whether or not it exists yet.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => real_path(folder).join(name),
+        (Some(folder), None) if path.ends_with("..") => real_path(folder).parent().unwrap_or(folder).into(),
+        _ => path.into(),
+    })
+}
+
+/// A path from a job file. A URL is refused, since it would become a local folder named after its scheme.
+pub(crate) fn local_path(folder: &Path, written: &str) -> Result<PathBuf> {
+    let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'));
+    match written.split_once("://") {
+        Some((scheme, _)) if scheme.starts_with(char::is_alphabetic) && is_scheme(scheme) => {
+            Err(Error::fatal(format_args!("a {scheme}:// URL can't stand for a file"))
+                .hint("give the path of a local file, such as in/orders.csv or /srv/in/orders.csv"))
+        }
+        _ => Ok(folder.join(written)),
+    }
 }
 
 pub(crate) fn is_glob(pattern: &str) -> bool {

@@ -1,0 +1,1 @@
+//! Warnings, hints and the kinds of failures.

@@ -1,0 +1,1 @@
+//! A released repository is upgraded whole.

@@ -1,0 +1,1 @@
+//! What PostgreSQL stores, compares and gives back. These need a server.

@@ -1,0 +1,1 @@
+//! Numbers, times and encodings as people spell them.

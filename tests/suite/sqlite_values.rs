@@ -1,0 +1,1 @@
+//! What SQLite stores, compares and gives back.
