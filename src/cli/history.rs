@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{
-        JobExecution, LogEntry, Status, now,
+        JobExecution, LogEntry, Status, StepPath, now,
         text::{counted, elapsed, printable, shorten, suggest},
     },
     engine::{Operator, OperatorError},
@@ -52,7 +52,7 @@ pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>,
 pub(super) fn show(session: &Session, execution: &str) -> Outcome<()> {
     let operator = session.operator()?;
     let execution = operator.execution(operator.find(execution)?.id)?;
-    if session.json { print_json(&execution.to_json(true)) } else { print(&summary::render(&execution)) }
+    if session.json { print_json(&execution.to_json(true)) } else { print(&summary::render_in_full(&execution)) }
 }
 
 pub(super) fn change(
@@ -71,7 +71,7 @@ pub(super) fn change(
 
 /// A step that has yet to start is known from the job's outline.
 fn check_step(operator: &Operator, execution: &JobExecution, step: Option<&str>) -> Outcome<()> {
-    let Some(id) = step.and_then(|step| step.split(':').next()) else { return Ok(()) };
+    let Some(id) = step.map(|step| StepPath(step).id()) else { return Ok(()) };
     let outline = operator.repository.read(|tables| tables.definition(execution.definition_id))?.outline;
     if outline.all_elements().any(|element| element.id == id) {
         return Ok(());

@@ -8,7 +8,7 @@ use signal_hook::{
 };
 
 use super::{
-    Outcome, Session,
+    Outcome, Session, advice,
     arguments::Launch,
     output::{note, print, print_json},
     progress, summary,
@@ -47,7 +47,7 @@ pub(super) fn run(
         let printed =
             if session.json { print_json(&execution.to_json(true)) } else { print(&summary::render(&execution)) };
         printed.unwrap_or_else(|error| note(format!("error: {error}")));
-        summary::advice(&execution, job.outline.restartable, session.json).iter().for_each(note);
+        advice::after(&execution, &job.outline, session.json).iter().for_each(note);
         execution
     };
     Ok(match execution.status {

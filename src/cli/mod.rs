@@ -1,5 +1,6 @@
 //! The commands, and all that they print.
 
+mod advice;
 mod arguments;
 mod graph;
 mod history;

@@ -1,7 +1,7 @@
 //! Shows a foreground run on standard error, from what the repository says: bars on a terminal, else plain lines.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io::IsTerminal,
     sync::mpsc::{Receiver, RecvTimeoutError},
     time::Duration,
@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::output::note;
 use crate::{
     domain::{
-        StepExecution, now,
+        StepExecution, StepPath, Warning, now,
         text::{elapsed, grouped, printable},
     },
     repository::Repository,
@@ -24,13 +24,24 @@ const BAR_STEPS: u64 = 1000;
 
 /// Returns when `ended` is closed.
 pub(super) fn watch(repository: &Repository, execution_id: i64, ended: Receiver<()>) {
-    let mut view = View { bars: std::io::stderr().is_terminal().then(MultiProgress::new), running: HashMap::new() };
-    let (mut revision, mut is_over) = (0, false);
+    let mut view = View {
+        bars: std::io::stderr().is_terminal().then(MultiProgress::new),
+        running: HashMap::new(),
+        warned: HashSet::new(),
+    };
+    let (mut revision, mut last_warning, mut is_over) = (0, 0, false);
     while !is_over {
         is_over = ended.recv_timeout(POLL_EVERY) != Err(RecvTimeoutError::Timeout);
-        if let Ok((steps, latest)) = repository.read(|tables| tables.steps_changed(execution_id, revision)) {
+        let news = repository.read(|tables| {
+            Ok((
+                tables.steps_changed(execution_id, revision)?,
+                tables.warnings_with_children(execution_id, last_warning)?,
+            ))
+        });
+        if let Ok(((steps, latest), warnings)) = news {
             revision = latest;
-            view.update(&steps);
+            last_warning = warnings.last().map_or(last_warning, |warning| warning.id);
+            view.update(&steps, &warnings);
         }
     }
     view.running.values().flatten().for_each(ProgressBar::finish_and_clear);
@@ -39,6 +50,8 @@ pub(super) fn watch(repository: &Repository, execution_id: i64, ended: Receiver<
 struct View {
     bars: Option<MultiProgress>,
     running: HashMap<i64, Option<ProgressBar>>,
+    /// Every partition of a step may have the same thing to say.
+    warned: HashSet<(String, String)>,
 }
 
 fn counts(step: &StepExecution) -> String {
@@ -55,8 +68,14 @@ fn counts(step: &StepExecution) -> String {
 }
 
 impl View {
-    fn update(&mut self, steps: &[StepExecution]) {
-        let mut lines = Vec::new();
+    fn warning_line(&mut self, warning: &Warning) -> Option<String> {
+        let step = warning.step.as_deref().unwrap_or("job");
+        let is_new = self.warned.insert((StepPath(step).id().into(), warning.text.clone()));
+        is_new.then(|| format!("warning: {}: {}", printable(step), warning.text))
+    }
+
+    fn update(&mut self, steps: &[StepExecution], warnings: &[Warning]) {
+        let mut lines: Vec<String> = warnings.iter().filter_map(|warning| self.warning_line(warning)).collect();
         for step in steps {
             let name = printable(&step.name);
             if !step.status.is_running() {
@@ -105,7 +124,8 @@ impl View {
         };
         ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
         bar.set_prefix(printable(&step.name).into_owned());
-        bar.set_message(counts(step));
+        let pass = step.current_pass().map(|pass| format!("{pass} · ")).unwrap_or_default();
+        bar.set_message(pass + &counts(step));
         bar.set_position((step.progress.fraction.unwrap_or(0.0) * BAR_STEPS as f64) as u64);
     }
 }

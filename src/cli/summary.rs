@@ -38,6 +38,10 @@ fn row(step: &StepExecution) -> Vec<String> {
         (step.totals.read_count > metrics.read_count)
             .then(|| format!("resumed; {} read in all", grouped(step.totals.read_count))),
     );
+    for (count, word) in [(metrics.add_count, "added"), (metrics.merge_count, "merged")] {
+        notes.extend((count > 0).then(|| format!("{} {word}", grouped(count))));
+    }
+    notes.extend(step.current_pass().map(ToString::to_string));
     notes.extend(step.child_id.map(|id| format!("child #{id}")));
     notes.extend(step.progress.node.as_ref().map(|node| format!("on {node}")));
     notes.retain(|note| !note.is_empty());
@@ -52,12 +56,26 @@ fn row(step: &StepExecution) -> Vec<String> {
 }
 
 pub(super) fn render(execution: &JobExecution) -> String {
-    let mut text = String::new();
-    if !execution.steps.is_empty() {
-        let header = ["STEP", "STATUS", "READ", "WRITE", "FILTER", "SKIP", "COMMIT", "TIME", ""];
-        text +=
-            &table(&header, &execution.steps.iter().map(row).collect::<Vec<_>>(), |column| (2..=7).contains(&column));
+    steps_table(execution) + &outcome(execution)
+}
+
+/// Also says where each chunk step's time went. A partitioned step's line covers its partitions.
+pub(super) fn render_in_full(execution: &JobExecution) -> String {
+    let steps = execution.steps.iter().filter(|step| step.partition_of.is_none());
+    let times = steps.filter_map(|step| Some(format!("time of {}: {}\n", printable(&step.name), step.progress.time?)));
+    steps_table(execution) + &times.collect::<String>() + &outcome(execution)
+}
+
+fn steps_table(execution: &JobExecution) -> String {
+    if execution.steps.is_empty() {
+        return String::new();
     }
+    let header = ["STEP", "STATUS", "READ", "WRITE", "FILTER", "SKIP", "COMMIT", "TIME", ""];
+    table(&header, &execution.steps.iter().map(row).collect::<Vec<_>>(), |column| (2..=7).contains(&column))
+}
+
+fn outcome(execution: &JobExecution) -> String {
+    let mut text = String::new();
     for decision in &execution.decisions {
         text += &format!(
             "{}\n",
@@ -76,25 +94,4 @@ pub(super) fn render(execution: &JobExecution) -> String {
         local_time(execution.started_at)
     );
     text + &execution.exit_message.as_ref().map(|message| printable_lines(message) + "\n").unwrap_or_default()
-}
-
-/// For standard error, which is what cron mails: the cause, and what to do next.
-pub(super) fn advice(execution: &JobExecution, restartable: bool, is_json: bool) -> Option<String> {
-    use std::io::IsTerminal;
-    let id = execution.id;
-    let offers_from = execution.exit_message.as_ref().is_some_and(|cause| cause.contains("with --from"));
-    let next = if restartable && offers_from {
-        format!("`batch-tui restart {id} --from STEP` starts a step again")
-    } else if restartable {
-        format!("`batch-tui restart {id}` continues it")
-    } else {
-        format!("`batch-tui rerun {id}` starts it anew")
-    };
-    match (execution.status, &execution.exit_message) {
-        (Status::Failed, Some(cause)) if !std::io::stdout().is_terminal() || is_json => {
-            Some(format!("error: {cause}\nhint: {next}"))
-        }
-        (Status::Failed | Status::Stopped, _) => Some(format!("hint: {next}")),
-        _ => None,
-    }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     definition::{Job, Registry},
-    domain::{Error, JobExecution, MASK, Result, Status, text::listing},
+    domain::{Error, JobExecution, MASK, Result, Status, StepPath, text::listing},
     engine::{OperatorError, guards},
     repository::{Repository, Tables},
 };
@@ -164,7 +164,7 @@ impl Vetter<'_> {
         }
         let writers = if is_rerun { tables.database_writers(execution.instance_id)? } else { Vec::new() };
         if !writers.is_empty() {
-            let steps: indexmap::IndexSet<&str> = writers.iter().filter_map(|name| name.split(':').next()).collect();
+            let steps: indexmap::IndexSet<&str> = writers.iter().map(|name| StepPath(name).id()).collect();
             reasons.push(format!("{} committed rows to a database. A rerun may write them again.", listing(steps)));
         }
         reasons.extend(outline.confirm.then(|| ALWAYS_ASKS.into()));

@@ -61,6 +61,8 @@ impl Rates {
         let done = row.fraction.filter(|done| step.status.is_running() && *done > 0.0 && *done < 1.0)?;
         let per_second = match step.progress.partitions {
             Some((before, all)) => (done - before as f64 / all as f64) / step.duration(now).as_secs_f64(),
+            // The read count says nothing about the pace of a later pass.
+            None if step.progress.pass.is_some() => return None,
             None => self.rate(step, now) * done / step.totals.read_count as f64,
         };
         Duration::try_from_secs_f64((1.0 - done) / per_second).ok()

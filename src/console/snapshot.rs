@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::{catalog::JobFile, tree::Tree};
 use crate::{
-    domain::{JobExecution, Skip, Status, StepExecution},
+    domain::{JobExecution, Skip, Status, StepExecution, Warning},
     repository::Definition,
 };
 
@@ -35,7 +35,7 @@ pub(super) struct Selection {
 pub(super) enum Extra {
     #[default]
     Nothing,
-    /// The first skips and the end of the log.
+    /// The first warnings and skips, and the end of the log.
     Glance {
         step: Option<String>,
     },
@@ -72,6 +72,7 @@ pub(super) struct Snapshot {
     pub restart: Option<Result<String, String>>,
     pub tree: Arc<Tree>,
     pub skips: Vec<Skip>,
+    pub warnings: Vec<Warning>,
     pub log: Arc<Log>,
     /// The steps of the executions near the selected one, by execution.
     pub grid: HashMap<i64, Vec<StepExecution>>,

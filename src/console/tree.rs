@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use chrono::{DateTime, Utc};
 
 use crate::domain::{
-    Decision, JobExecution, Metrics, Status, StepExecution,
+    Decision, JobExecution, Metrics, Status, StepExecution, StepPath,
     outline::{Element, Kind, Outline, Route, StepOutline, Target, reachable, successors},
     planner::History,
     text::grouped,
@@ -35,9 +35,9 @@ impl Records {
         for step in steps {
             if step.partition_of.is_some() && !self.steps.contains_key(&step.name) {
                 // A partition's own name may hold colons, so the step's name is the longest one that is known.
-                let mut wholes = step.name.rmatch_indices(':').map(|(at, _)| &step.name[..at]);
+                let mut wholes = StepPath(&step.name).outer().map(|whole| whole.0);
                 let is_whole = |name: &&str| self.steps.get(*name).is_some_and(|whole| whole.partition_of.is_none());
-                let whole = wholes.find(is_whole).or(step.name.rsplit_once(':').map(|parts| parts.0));
+                let whole = wholes.find(is_whole).or(StepPath(&step.name).outer().next().map(|whole| whole.0));
                 self.partitions.entry(whole.unwrap_or_default().into()).or_default().push(step.name.clone());
             }
             self.steps.insert(step.name.clone(), Arc::new(step));
@@ -314,7 +314,7 @@ impl Builder<'_> {
             let status = self.rows[at].status();
             match status {
                 Some(Status::Completed) => done += 1,
-                _ => under_way += self.rows[at].fraction.unwrap_or(0.0),
+                _ => under_way += self.rows[at].step().and_then(|step| step.progress.overall_fraction()).unwrap_or(0.0),
             }
             if !outline.inner.is_empty() {
                 self.rows[at].starts_folded |= all > 4;
@@ -324,7 +324,7 @@ impl Builder<'_> {
         }
         let waiting = all.saturating_sub(names.len() as u64);
         if waiting > 0 {
-            let (key, label) = (format!("{}:", self.rows[whole].key), grouped(waiting) + " more");
+            let (key, label) = (StepPath(&self.rows[whole].key).partition(""), grouped(waiting) + " more");
             self.push(Some(whole), key, &label, "partitions", State::Absent(ahead));
         }
         let row = &mut self.rows[whole];

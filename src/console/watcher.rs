@@ -30,6 +30,7 @@ const RECENT_STATUSES: usize = 12;
 const PAGE_SIDE: usize = 150;
 const PAGE_MARGIN: usize = 75;
 const SKIPS: usize = 5000;
+const WARNINGS_AT_A_GLANCE: u32 = 3;
 const SKIPS_AT_A_GLANCE: usize = 5;
 const LOG_ENTRIES_AT_A_GLANCE: usize = 20;
 const LOG_LINES: usize = 200_000;
@@ -192,11 +193,12 @@ impl Watcher {
     }
 
     fn fetch_extra(&mut self, tables: &Tables, extra: &Extra) -> Result<()> {
-        (self.snapshot.skips, self.snapshot.grid) = (Vec::new(), HashMap::new());
+        (self.snapshot.skips, self.snapshot.warnings, self.snapshot.grid) = (Vec::new(), Vec::new(), HashMap::new());
         let Some(id) = self.snapshot.execution.as_ref().map(|execution| execution.id) else { return Ok(()) };
         match extra {
             Extra::Nothing => {}
             Extra::Glance { step } => {
+                self.snapshot.warnings = tables.warnings(id, step.as_deref(), WARNINGS_AT_A_GLANCE)?;
                 self.snapshot.skips = tables.skips(id, step.as_deref(), SKIPS_AT_A_GLANCE)?;
                 if self.log_position == 0 {
                     self.log_position = tables.log_entry_before_last(id, step.as_deref(), LOG_ENTRIES_AT_A_GLANCE)?;

@@ -265,6 +265,9 @@ impl Parts {
                 false => format!("unknown step `{id}`; {}", suggest(id, self.steps.keys().map(String::as_str).collect::<std::collections::BTreeSet<_>>())),
             },
             Name::Partition(key) if !setting.in_partition => format!("`partition.{key}` has no value here; it has one only in what each partition runs"),
+            Name::Source(_) if setting.bare != Bare::Field => {
+                "`source` has no value here, since there is no item; use it in an expression of `process`, `when` or `sums`".into()
+            }
             Name::Bare(bare) if setting.bare == Bare::Metric && !Metrics::NAMES.contains(&bare.as_str()) => {
                 format!("unknown name `{bare}`; {}", suggest(bare, Metrics::NAMES))
             }

@@ -1,13 +1,13 @@
 //! The records of a job's history, and the JSON that commands print for them.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
 use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Context, Metrics, Status};
+use super::{Context, Failure, FailureKind, Metrics, Status, StepPath, text::elapsed};
 
 /// The time, at the precision that the repository keeps.
 pub(crate) fn now() -> DateTime<Utc> {
@@ -57,6 +57,12 @@ pub struct JobExecution {
     pub(crate) began_at: Option<String>,
     pub(crate) file: PathBuf,
     pub(crate) definition_id: i64,
+    /// Set if it failed.
+    pub(crate) failure: Option<Failure>,
+    /// Whether its process died, so that another had to record the end.
+    pub(crate) was_killed: bool,
+    /// The exit status itself, where `exit_status` has a secret masked.
+    pub(crate) sealed_exit_status: Option<String>,
 }
 
 /// One attempt at a step, or at one of its partitions.
@@ -93,6 +99,10 @@ pub struct StepExecution {
     pub(crate) child_id: Option<i64>,
     /// What a restart continues from. Only the engine reads it.
     pub(crate) checkpoint: Option<serde_json::Value>,
+    /// Set if it failed.
+    pub(crate) failure: Option<Failure>,
+    /// The exit status itself, where `exit_status` has a secret masked.
+    pub(crate) sealed_exit_status: Option<String>,
 }
 
 /// What a watcher needs beyond the metrics.
@@ -126,6 +136,20 @@ pub(crate) struct Pass {
     pub work: String,
 }
 
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pass {} of {}: {}", self.number, self.count, self.work)
+    }
+}
+
+impl Progress {
+    /// The part of the whole step that is done, taking its passes for equally long.
+    pub fn overall_fraction(&self) -> Option<f64> {
+        let Some(pass) = &self.pass else { return self.fraction };
+        Some((pass.number.saturating_sub(1) as f64 + self.fraction.unwrap_or(0.0)) / pass.count.max(1) as f64)
+    }
+}
+
 /// Where a chunk step's time went, added up over its threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TimeSpent {
@@ -134,6 +158,37 @@ pub(crate) struct TimeSpent {
     pub writing: Duration,
     /// For the disk to sync, a database to commit, or the next try.
     pub waiting: Duration,
+}
+
+impl TimeSpent {
+    fn named(self) -> [(&'static str, Duration); 4] {
+        [
+            ("reading", self.reading),
+            ("processing", self.processing),
+            ("writing", self.writing),
+            ("waiting", self.waiting),
+        ]
+    }
+
+    /// Of several partitions. None if none has a time.
+    pub fn of_all(times: impl Iterator<Item = Self>) -> Option<Self> {
+        times.reduce(|sum, more| Self {
+            reading: sum.reading + more.reading,
+            processing: sum.processing + more.processing,
+            writing: sum.writing + more.writing,
+            waiting: sum.waiting + more.waiting,
+        })
+    }
+
+    fn in_seconds(self) -> IndexMap<&'static str, f64> {
+        self.named().map(|(name, time)| (name, time.as_millis() as f64 / 1000.0)).into()
+    }
+}
+
+impl fmt::Display for TimeSpent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.named().map(|(name, time)| format!("{name} {}", elapsed(time))).join(", "))
+    }
 }
 
 /// The outcome of a decision.
@@ -194,6 +249,16 @@ pub(crate) struct LogEntry {
     pub text: String,
 }
 
+/// Something doubtful that didn't fail its step.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Warning {
+    pub id: i64,
+    pub execution_id: i64,
+    /// None for the job's own.
+    pub step: Option<String>,
+    pub text: String,
+}
+
 fn time_between(start: DateTime<Utc>, end: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Duration {
     (end.unwrap_or(now) - start).to_std().unwrap_or_default()
 }
@@ -235,7 +300,16 @@ impl JobExecution {
 impl StepExecution {
     /// The id of the element that this is an execution of.
     pub(crate) fn element(&self) -> &str {
-        self.name.split(':').next().unwrap_or_default()
+        StepPath(&self.name).id()
+    }
+
+    pub(crate) fn error_kind(&self) -> Option<FailureKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
+
+    /// The pass that is at work.
+    pub(crate) fn current_pass(&self) -> Option<&Pass> {
+        self.progress.pass.as_ref().filter(|_| self.status.is_running())
     }
 
     pub(crate) fn duration(&self, now: DateTime<Utc>) -> Duration {
@@ -245,6 +319,7 @@ impl StepExecution {
     pub(crate) fn set_status(&mut self, status: Status) {
         self.status = status;
         self.exit_status = status.to_string();
+        self.failure = (status == Status::Failed).then(Failure::default);
         self.ended_at = (!status.is_running()).then(now);
     }
 
@@ -255,6 +330,7 @@ impl StepExecution {
             name: &'a str,
             #[serde(flatten)]
             outcome: Outcome<'a>,
+            error_kind: Option<FailureKind>,
             metrics: Metrics,
             totals: Metrics,
             context: IndexMap<&'a str, Box<RawValue>>,
@@ -262,16 +338,20 @@ impl StepExecution {
             node: Option<&'a str>,
             #[serde(skip_serializing_if = "Option::is_none")]
             child_execution_id: Option<i64>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            seconds_spent: Option<IndexMap<&'static str, f64>>,
         }
         Object {
             id: self.id,
             name: &self.name,
             outcome: Outcome::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
+            error_kind: self.error_kind(),
             metrics: self.metrics,
             totals: self.totals,
             context: self.context.to_json(),
             node: self.progress.node.as_deref(),
             child_execution_id: self.child_id,
+            seconds_spent: self.progress.time.map(TimeSpent::in_seconds),
         }
     }
 }

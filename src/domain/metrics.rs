@@ -2,7 +2,7 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize, ser::SerializeMap};
 
-/// Counts of committed work. Always: read = write + filter + process skips + write skips.
+/// Counts of committed work. In a completed step, read + add = write + filter + merge + process skips + write skips.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]
 pub struct Metrics {
@@ -24,10 +24,19 @@ pub struct Metrics {
     pub rollback_count: u64,
     /// Tries after a transient error.
     pub retry_count: u64,
+    /// Items beyond those read, such as the further elements of an `explode` or matches of a `join`.
+    #[serde(default)]
+    pub add_count: u64,
+    /// Items folded into another: a group of five adds four.
+    #[serde(default)]
+    pub merge_count: u64,
 }
 
 impl Metrics {
-    pub(crate) const NAMES: [&'static str; 10] = [
+    /// All but `skip_count`, which is a sum.
+    pub(crate) const STORED: usize = 11;
+
+    pub(crate) const NAMES: [&'static str; Self::STORED + 1] = [
         "read_count",
         "write_count",
         "filter_count",
@@ -37,6 +46,8 @@ impl Metrics {
         "commit_count",
         "rollback_count",
         "retry_count",
+        "add_count",
+        "merge_count",
         "skip_count",
     ];
 
@@ -46,7 +57,7 @@ impl Metrics {
     }
 
     /// The stored counts, in the order of `NAMES`.
-    pub(crate) fn counts(&self) -> [u64; 9] {
+    pub(crate) fn counts(&self) -> [u64; Self::STORED] {
         [
             self.read_count,
             self.write_count,
@@ -57,10 +68,12 @@ impl Metrics {
             self.commit_count,
             self.rollback_count,
             self.retry_count,
+            self.add_count,
+            self.merge_count,
         ]
     }
 
-    pub(crate) fn from_counts(counts: [u64; 9]) -> Self {
+    pub(crate) fn from_counts(counts: [u64; Self::STORED]) -> Self {
         Self {
             read_count: counts[0],
             write_count: counts[1],
@@ -71,6 +84,8 @@ impl Metrics {
             commit_count: counts[6],
             rollback_count: counts[7],
             retry_count: counts[8],
+            add_count: counts[9],
+            merge_count: counts[10],
         }
     }
 

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::Context;
+use super::{Context, Failure};
 
 pub(crate) const MASK: &str = "***";
 const MARKER_START: &str = "\0secrets.";
@@ -46,6 +46,10 @@ impl Secrets {
 
     pub fn mask(&self, text: &str) -> String {
         self.hidden.iter().fold(mask_passwords(text).into_owned(), |text, secret| text.replace(secret, MASK))
+    }
+
+    pub fn mask_failure(&self, failure: &Failure) -> Failure {
+        Failure { hints: failure.hints.iter().map(|hint| self.mask(hint)).collect(), ..failure.clone() }
     }
 
     pub fn mask_context(&self, context: &Context) -> Context {

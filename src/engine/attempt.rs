@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    flow::Finish,
+    finish::Finish,
     journal::{KeyedSkip, Request, Urgency},
     log::StepLog,
     place::Place,
@@ -90,8 +90,7 @@ impl Attempt {
 
     pub fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         let stored = self.record.lock().checkpoint.as_ref().map(T::deserialize).transpose();
-        stored
-            .map_err(|_| Error::fatal("the step's body has changed since it was half done; start it again with --from"))
+        stored.map_err(|_| Error::start_over("the step's body has changed since it was half done", None))
     }
 
     pub fn set_checkpoint(&self, checkpoint: &impl Serialize) -> Result<()> {
@@ -120,6 +119,7 @@ impl Attempt {
     pub fn end(&self, finish: &Finish, promoted: Context) -> StepExecution {
         let (run, mut step) = (&self.place.run, self.record());
         step.set_status(finish.status);
+        step.failure = finish.failure();
         step.exit_message = finish.message.as_ref().map(|message| run.facts.secrets.mask(message));
 
         if let Some(exit_status) = finish.exit_status.as_ref().filter(|_| finish.status != Status::Failed) {

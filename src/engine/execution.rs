@@ -7,7 +7,8 @@ use std::{
 };
 
 use super::{
-    flow::{self, Finish},
+    finish::Finish,
+    flow,
     journal::LocalJournal,
     operator::Operator,
     place::Place,
@@ -110,6 +111,7 @@ fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl 
         Ok(flow::run_job(place, start, stop))
     });
     let finish = finish.unwrap_or_else(|error| Finish::after_error(&error, stop));
+    execution.failure = finish.failure().map(|failure| run.facts.secrets.mask_failure(&failure));
     let state = run.state.lock();
     let exit_status = finish.exit_status.or(state.exit_status.clone()).unwrap_or_else(|| finish.status.to_string());
     (execution.status, execution.exit_status) = (finish.status, run.facts.secrets.mask(&exit_status));

@@ -4,51 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{journal::Request, place::Place, step};
+use super::{finish::Finish, journal::Request, place::Place, step};
 use crate::domain::{
-    At, Decision, Error, ErrorKind, Result, Status, StepExecution, Stop, guard,
+    At, Decision, Error, Failure, Result, Status, StepExecution, Stop, guard,
     outline::{Element, Kind, Route, Target, positions},
     text::listing,
 };
-
-/// How a job, or a step, ends.
-#[derive(Clone, Debug)]
-pub(super) struct Finish {
-    pub status: Status,
-    pub exit_status: Option<String>,
-    pub message: Option<String>,
-    pub restart: Option<String>,
-}
-
-impl Finish {
-    pub fn new(status: Status) -> Self {
-        Self { status, exit_status: None, message: None, restart: None }
-    }
-
-    pub fn completed(exit_status: Option<String>) -> Self {
-        Self { exit_status, ..Self::new(Status::Completed) }
-    }
-
-    pub fn failed(message: impl ToString) -> Self {
-        Self { message: Some(message.to_string()), ..Self::new(Status::Failed) }
-    }
-
-    /// For work that was cut short, by a timeout or by a stop.
-    pub fn interrupted(stop: &Stop) -> Self {
-        let timed_out = |timeout| Self::failed(format_args!("timed out after {}", humantime::format_duration(timeout)));
-        stop.timed_out().map_or(Self::new(Status::Stopped), timed_out)
-    }
-
-    /// A service manager signals a run and its commands alike, so an error during a stop is put down to the stop.
-    pub fn after_error(error: &Error, stop: &Stop) -> Self {
-        if !stop.is_requested() {
-            return Self::failed(error);
-        }
-        let finish = Self::interrupted(stop);
-        let cause = (error.kind() != ErrorKind::Interrupted).then(|| error.to_string());
-        Self { message: finish.message.clone().or(cause), ..finish }
-    }
-}
 
 /// How an element ended, if control goes on from it.
 #[derive(Default)]
@@ -67,7 +28,7 @@ struct Walker<'a> {
     place: &'a Place,
     stop: &'a Stop,
     /// The first failure that a rule caught.
-    caught: &'a Mutex<Option<String>>,
+    caught: &'a Mutex<Option<Finish>>,
     decides_for_job: bool,
 }
 
@@ -83,7 +44,11 @@ pub(super) fn run_flow_step(place: &Place, list: &[Element], stop: &Stop) -> Fin
 fn run_list(place: &Place, list: &[Element], start: usize, stop: &Stop, decides_for_job: bool) -> Walked {
     let caught = Mutex::default();
     match (Walker { place, stop, caught: &caught, decides_for_job }.walk(list, start), caught.into_inner()) {
-        (Ok(_), Some(failure)) => Err(Finish::failed(format_args!("{failure} (caught, but no `end` followed)"))),
+        (Ok(_), Some(failed)) => {
+            let message = failed.message.map(|cause| format!("{cause} (caught, but no `end` followed)"));
+            let failure = Failure { hints: Vec::new(), ..failed.failure };
+            Err(Finish::passed_up(Status::Failed, message, &Some(failure)))
+        }
         (walked, _) => walked,
     }
 }
@@ -102,33 +67,25 @@ impl Walker<'_> {
             self.check_stop()?;
             last = self.visit(element, last.inputs)?;
             let route = element.route(&last.exit_status, last.failure.is_some());
-            let cause = last.failure.as_ref().and_then(|failure| failure.message.clone());
-            if let (Route::Unhandled, failure) = (&route, last.failure.take()) {
-                return Err(failure.unwrap_or_else(|| unmatched(element, &last.exit_status)));
+            let failed = last.failure.take();
+            if route == Route::Unhandled {
+                return Err(failed.unwrap_or_else(|| unmatched(element, &last.exit_status)));
             }
             self.check_stop()?;
-            if let Some(cause) = &cause {
-                self.caught.lock().get_or_insert_with(|| cause.clone());
+            if let Some(failed) = &failed {
+                self.caught.lock().get_or_insert_with(|| failed.clone());
             }
             at = match route {
                 Route::To(Target::Element(id)) => positions.get(id.as_str()).copied().unwrap_or(list.len()),
                 Route::To(Target::Leave) => break,
                 Route::To(target @ Target::Finish { status, exit_status, restart }) => {
-                    let led = || {
-                        format!(
-                            "{} ended with {}, which leads to `{target}`",
-                            self.place.name_of(&element.id),
-                            last.exit_status
-                        )
-                    };
-                    let message = (*status != Status::Completed)
-                        .then(|| cause.or(self.caught.lock().clone()).unwrap_or_else(led));
-                    return Err(Finish {
-                        status: *status,
-                        exit_status: exit_status.clone(),
-                        message,
-                        restart: restart.clone(),
-                    });
+                    let cause = failed.or_else(|| self.caught.lock().clone());
+                    let (message, failure) = cause.map(|cause| (cause.message, cause.failure)).unwrap_or_default();
+                    let (name, ended) = (self.place.name_of(&element.id), &last.exit_status);
+                    let led = || format!("{name} ended with {ended}, which leads to `{target}`");
+                    let message = (*status != Status::Completed).then(|| message.unwrap_or_else(led));
+                    let (exit_status, restart) = (exit_status.clone(), restart.clone());
+                    return Err(Finish { status: *status, exit_status, message, failure, restart });
                 }
                 Route::FallThrough | Route::Unhandled => at + 1,
             };
@@ -147,27 +104,35 @@ impl Walker<'_> {
             Kind::Split(flows) => self.split(flows),
             Kind::Decision => match self.decide(element, &inputs) {
                 Ok(exit_status) => Ok(Passed { exit_status, failure: None, inputs }),
-                Err(error) => Err(Finish::after_error(&error.at(format_args!("decision {}", element.id)), self.stop)),
+                Err(error) => {
+                    let error = error.at(format_args!("decision {}", element.id));
+                    let hint = "mend the decision or what it looks at, and a restart decides again";
+                    Err(Finish::after_error(
+                        &if self.stop.is_requested() { error } else { error.hint(hint) },
+                        self.stop,
+                    ))
+                }
             },
         }
     }
 
     fn step(&self, element: &Element) -> Walked {
-        let (step, restart) = step::run(self.place, element, self.stop).map_err(Finish::failed)?;
+        let (step, restart) = step::run(self.place, element, self.stop).map_err(|error| Finish::failed(&error))?;
         let named = |verb: &str| step.exit_message.as_ref().map(|cause| format!("step {} {verb}: {cause}", step.name));
         let failure = match step.status {
             Status::Completed => None,
             Status::Stopped => {
                 return Err(Finish { message: named("stopped"), restart, ..Finish::new(Status::Stopped) });
             }
-            _ => Some(Finish { message: named("failed"), restart, ..Finish::new(Status::Failed) }),
+            _ => Some(Finish { restart, ..Finish::passed_up(Status::Failed, named("failed"), &step.failure) }),
         };
         Ok(Passed { exit_status: step.exit_status.clone(), failure, inputs: vec![step] })
     }
 
     fn split(&self, flows: &[(String, Vec<Element>)]) -> Walked {
         let inner = Walker { decides_for_job: false, ..*self };
-        let walked = on_threads(flows.len(), |flow| inner.walk(&flows[flow].1, 0)).map_err(Finish::failed)?;
+        let walked =
+            on_threads(flows.len(), |flow| inner.walk(&flows[flow].1, 0)).map_err(|error| Finish::failed(&error))?;
         // Of equals, `max_by_key` takes the last.
         if let Some(worst) =
             walked.iter().rev().filter_map(|flow| flow.as_ref().err()).max_by_key(|finish| finish.status.severity())
@@ -197,8 +162,9 @@ impl Walker<'_> {
 
 fn unmatched(decision: &Element, exit_status: &str) -> Finish {
     let patterns = listing(decision.on.iter().map(|(pattern, _)| pattern.as_str()));
-    Finish::failed(format_args!(
+    let error = Error::fatal(format_args!(
         "decision {} chose {exit_status}, which is unmatched: its `on` has {patterns}",
         decision.id
-    ))
+    ));
+    Finish::failed(&error.hint("add a rule for it to `on`, or give the decision a `next`"))
 }

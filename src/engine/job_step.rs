@@ -2,7 +2,7 @@
 
 use super::{
     attempt::Attempt,
-    flow::Finish,
+    finish::Finish,
     launch::{Given, Parent, Restart},
     place::Place,
     run::Lineage,
@@ -63,5 +63,5 @@ fn outcome(attempt: &Attempt, child: &JobExecution) -> Finish {
     let cause = child.exit_message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
     let message = (child.status != Status::Completed)
         .then(|| format!("the child job {} (#{}) is {}{cause}", child.job, child.id, child.status));
-    Finish { status: child.status, exit_status: Some(child.exit_status.clone()), message, restart: None }
+    Finish { exit_status: Some(child.exit_status.clone()), ..Finish::passed_up(child.status, message, &child.failure) }
 }

@@ -41,6 +41,10 @@ pub(super) enum Request {
         step: Option<String>,
         text: String,
     },
+    Warn {
+        step: Option<String>,
+        text: String,
+    },
     /// Reserves output files until the step ends.
     Claim {
         step_id: i64,
@@ -64,7 +68,7 @@ pub(super) enum Urgency {
 
 impl Request {
     pub fn needs_answer(&self) -> bool {
-        !matches!(self, Self::Log { .. } | Self::Save { urgency: Urgency::Progress, .. })
+        !matches!(self, Self::Log { .. } | Self::Warn { .. } | Self::Save { urgency: Urgency::Progress, .. })
     }
 }
 
@@ -95,6 +99,7 @@ impl LocalJournal {
             .chain(&mut step.exit_message)
             .chain(&mut step.progress.position)
             .for_each(mask);
+        step.failure = step.failure.map(|failure| self.secrets.mask_failure(&failure));
         step.context = self.secrets.seal_context(&step.context);
         step.checkpoint.iter_mut().for_each(|checkpoint| self.secrets.seal(checkpoint));
         step
@@ -129,6 +134,7 @@ impl LocalJournal {
                 tables.add_decision(self.execution_id, &Decision { exit_status, reason, ..decision.clone() })?;
             }
             Request::Log { step, text } => tables.add_log(self.execution_id, step.as_deref(), text)?,
+            Request::Warn { step, text } => tables.add_warning(self.execution_id, step.as_deref(), text)?,
             Request::Claim { .. } | Request::Publish(_) | Request::Show(_) => {}
         }
         Ok(0)

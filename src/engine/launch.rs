@@ -14,7 +14,7 @@ use super::{
 use crate::{
     definition::{Job, Sources},
     domain::{
-        Context, JobExecution, Result, Status, StepExecution, Value, crash_point, now,
+        Context, JobExecution, Result, Status, StepExecution, StepPath, Value, crash_point, now,
         outline::Kind,
         planner::History,
         text::{listing, suggest},
@@ -205,7 +205,7 @@ impl Launch<'_> {
         allowed!(guards::check_restart(self.tables, earlier, self.job.outline.restartable)?);
         let instance = self.tables.instance(earlier.instance_id)?;
         let mut facts = allowed!(self.facts(&instance, &earlier.params)?);
-        facts.follows_crash = earlier.exit_message.as_ref().is_some_and(|message| message.starts_with("interrupted"));
+        facts.follows_crash = earlier.was_killed;
         let stored = facts.secrets.mask_context(&facts.params);
         let differs = |name: &&str| {
             earlier.params.get(name).is_some_and(|old| canonical(old) != canonical(&stored.get_or_null(name)))
@@ -224,7 +224,7 @@ impl Launch<'_> {
         if let Some(start) = start.filter(|_| restart.from.is_some()) {
             let ids = self.job.outline.ids_reachable_from(start);
             let mut writers = self.tables.database_writers(instance.id)?;
-            writers.retain(|name| name.split(':').next().is_some_and(|id| ids.contains(id)));
+            writers.retain(|name| ids.contains(StepPath(name).id()));
             if !writers.is_empty() && !restart.force {
                 let steps = listing(writers.iter().map(String::as_str));
                 let advice = "starting from scratch removes no rows, so clear them if need be, and add --force";
@@ -253,7 +253,7 @@ impl Launch<'_> {
             before.all_elements().map(|element| element.id.as_str()).collect();
         let is_gone = |id: &&str| old_ids.contains(id) && !self.job.steps.contains_key(*id);
         let writers = self.tables.database_writers(earlier.instance_id)?;
-        let gone = writers.iter().filter_map(|name| name.split(':').next()).find(is_gone);
+        let gone = writers.iter().map(|name| StepPath(name).id()).find(is_gone);
         Ok(match (gone, self.job.steps.keys().any(|id| !old_ids.contains(id.as_str()))) {
             (Some(id), true) => Err(OperatorError::refused(format_args!(
                 "`{id}` has committed to a database, and its id has changed or is gone; under a new id it would start \

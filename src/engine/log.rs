@@ -1,7 +1,7 @@
 //! A step's log: masked, stored in blocks of whole lines, and capped.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     sync::{Arc, Weak},
 };
 
@@ -17,6 +17,8 @@ use crate::{
 const HEAD_BYTES: usize = 9 << 20;
 const TAIL_BYTES: usize = 1 << 20;
 const BLOCK_BYTES: usize = 64 << 10;
+/// Further warnings of a step go to its log alone.
+const MAX_WARNINGS: usize = 100;
 
 /// The logs that are open, so that what they hold can be stored every moment.
 #[derive(Default)]
@@ -29,6 +31,7 @@ impl Logs {
             journal: journal.clone(),
             secrets: secrets.clone(),
             buffer: Mutex::default(),
+            warnings: Mutex::default(),
         });
         self.0.lock().push(Arc::downgrade(&log));
         log
@@ -50,6 +53,8 @@ pub(super) struct StepLog {
     journal: Arc<dyn Journal>,
     secrets: Secrets,
     buffer: Mutex<Buffer>,
+    /// Those given so far, so that none is given twice.
+    warnings: Mutex<HashSet<String>>,
 }
 
 #[derive(Default)]
@@ -119,6 +124,18 @@ impl Log for StepLog {
             if buffer.pending.len() > BLOCK_BYTES {
                 self.store_lines(buffer);
             }
+        }
+    }
+
+    fn warn(&self, warning: &str) {
+        let mut given = self.warnings.lock();
+        if given.contains(warning) {
+            return;
+        }
+        self.line(&format!("warning: {warning}"));
+        if given.len() < MAX_WARNINGS {
+            given.insert(warning.into());
+            let _ = self.journal.record(&Request::Warn { step: self.step.clone(), text: self.mask(warning) });
         }
     }
 

@@ -3,6 +3,7 @@
 mod attempt;
 mod chunk;
 mod execution;
+mod finish;
 mod flow;
 pub(crate) mod guards;
 mod job_step;

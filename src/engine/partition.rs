@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     attempt::{Attempt, tidy_after_crash},
     chunk,
-    flow::{Finish, on_threads},
+    finish::Finish,
+    flow::on_threads,
     journal::Urgency,
     place::Place,
     remote, step,
@@ -19,8 +20,8 @@ use super::{
 use crate::{
     definition::{Body, Partitioning},
     domain::{
-        Context, Error, Metrics, Result, Status, StepExecution, Stop, Value, crash_point, guard, outline::Element,
-        text::counted,
+        Context, Error, FailureKind, Metrics, Result, Status, StepExecution, Stop, TimeSpent, Value, crash_point,
+        guard, outline::Element, text::counted,
     },
     expr::{Templated, add},
     item::StepContext,
@@ -147,6 +148,7 @@ fn add_up(whole: &Attempt, element: &Element, partitions: &[StepExecution]) -> R
     whole.commit_context();
     whole.update(|record| {
         let ours = partitions.iter().filter(|step| step.execution_id == record.execution_id);
+        record.progress.time = TimeSpent::of_all(ours.clone().filter_map(|step| step.progress.time));
         record.metrics = ours.fold(Metrics::default(), |sum, step| sum + step.metrics);
         record.totals = partitions.iter().fold(Metrics::default(), |sum, step| sum + step.totals);
     });
@@ -158,15 +160,13 @@ fn outcome(partitions: &[StepExecution], execution_id: i64, planned: usize, stop
         step.execution_id == execution_id && !matches!(step.status, Status::Completed | Status::Stopped)
     };
     let failed: Vec<&StepExecution> = partitions.iter().filter(is_unfinished).collect();
-    match failed.first() {
+    // Bad data in one partition must not hide a broken system in another.
+    match failed.iter().min_by_key(|step| step.error_kind().is_some_and(FailureKind::is_bad_data)) {
         Some(first) => {
             let cause = first.exit_message.as_deref().unwrap_or("its end could not be recorded");
-            Finish::failed(format_args!(
-                "{} of {} failed; {}: {cause}",
-                failed.len(),
-                counted(planned as u64, "partition"),
-                first.name
-            ))
+            let all = counted(planned as u64, "partition");
+            let message = format!("{} of {all} failed; {}: {cause}", failed.len(), first.name);
+            Finish::passed_up(Status::Failed, Some(message), &first.failure)
         }
         None if partitions.iter().filter(|step| step.status == Status::Completed).count() < planned => {
             Finish::interrupted(stop)

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{log::StepLog, run::Run};
 use crate::{
-    domain::{Context, Error, Result, Stop, Value, Zone, text::suggest},
+    domain::{Context, Error, Result, StepPath, Stop, Value, Zone, text::suggest},
     expr::{Name, Scope, StepProperty},
     item::StepContext,
     process::Shell,
@@ -42,13 +42,19 @@ impl Place {
     }
 
     fn name_at_depth(&self, id: &str, depth: usize) -> String {
-        self.partitions[..depth].iter().fold(id.to_string(), |name, partition| name + ":" + &partition.name())
+        self.partitions[..depth]
+            .iter()
+            .fold(id.to_string(), |name, partition| StepPath(&name).partition(&partition.name()))
     }
 
     /// Whether a recorded name belongs here, or to a partition further in.
     pub fn holds(&self, name: &str) -> bool {
-        let here = self.name_of(name.split(':').next().unwrap_or_default());
-        name.strip_prefix(&here).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+        StepPath(name).is_within(StepPath(&self.name_of(StepPath(name).id())))
+    }
+
+    /// Whether a recorded name belongs here, or to a place further out.
+    pub fn lies_in(&self, name: &str) -> bool {
+        StepPath(&self.name_of(StepPath(name).id())).is_within(StepPath(name))
     }
 
     /// What a step, a decision or the job's listeners (with an empty name) work with.
@@ -82,6 +88,8 @@ impl Place {
         match (property, &self.live) {
             (StepProperty::Status, _) => step.status.to_string().into(),
             (StepProperty::ExitStatus, _) => step.exit_status.clone().into(),
+            (StepProperty::ExitMessage, _) => step.exit_message.clone().into(),
+            (StepProperty::ErrorKind, _) => step.error_kind().map(|kind| kind.as_str()).into(),
             (StepProperty::Metric(metric), _) => step.totals.get(metric).map(|count| count as i64).into(),
             (StepProperty::Context(key), Some((name, values))) if *name == step.name => values.lock().get_or_null(key),
             (StepProperty::Context(key), _) => step.context.get_or_null(key),

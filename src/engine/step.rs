@@ -3,8 +3,8 @@
 use super::{
     attempt::{Attempt, tidy_after_crash},
     chunk,
-    flow::{self, Finish},
-    job_step, partition,
+    finish::Finish,
+    flow, job_step, partition,
     place::Place,
     tasklet,
 };
@@ -48,9 +48,8 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
     if let Some(limit) =
         Templated::optional(&step.start_limit, place).at(&name)?.filter(|limit| starts >= limit.get() as u64)
     {
-        return Err(Error::fatal(format_args!(
-            "step {name} has reached its start_limit of {limit}; raise it, or restart with --from"
-        )));
+        let reached = format!("step {name} has reached its start_limit of {limit}");
+        return Err(Error::start_over(reached, Some("raise it")));
     }
     let attempt = Attempt::begin(place, new_record(name, step, Status::Started), prior, superseded)?;
     let timeout = Templated::optional(&step.timeout, place).at("`timeout`");

@@ -81,3 +81,25 @@ proptest! {
         }
     }
 }
+
+struct Doubt;
+
+impl Tasklet for Doubt {
+    fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
+        (0..2).for_each(|_| step.warn("is this meant?"));
+        Ok(Outcome::Done)
+    }
+}
+
+#[test]
+fn a_warning_is_recorded_once_and_reaches_the_parent_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = "name: job\nsteps: [{id: a, use: {name: doubt}}, {id: b, job: {file: child.yaml}}]";
+    std::fs::write(folder.path().join("job.yaml"), job).unwrap();
+    std::fs::write(folder.path().join("child.yaml"), "name: child\nsteps: [{id: c, use: {name: doubt}}]").unwrap();
+    let registry = Registry::new().tasklet("doubt", |(): ()| Doubt);
+    let operator = Operator::open(folder.path().join("repository.db"), registry).unwrap();
+    let [first, _] = [0, 1].map(|_| operator.run(folder.path().join("job.yaml"), &[]).unwrap());
+    let warnings = operator.repository.read(|tables| tables.warnings_with_children(first.id, 0)).unwrap();
+    assert_eq!(warnings.iter().map(|warning| warning.step.as_deref()).collect::<Vec<_>>(), [Some("a"), Some("c")]);
+}

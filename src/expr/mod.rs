@@ -13,7 +13,7 @@ mod tests;
 use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
 
 pub(crate) use compile::{Compiled, FieldNames, NoFields};
-pub(crate) use names::{Name, Scope, StepProperty};
+pub(crate) use names::{Name, Scope, SourceProperty, StepProperty};
 pub(crate) use node::Slots;
 pub(crate) use operators::{add, cast};
 pub(crate) use template::{FromText, Template, Templated};

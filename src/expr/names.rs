@@ -18,6 +18,8 @@ pub(crate) enum Name {
     Context(String),
     Previous(String),
     Partition(String),
+    /// Where the item was read.
+    Source(SourceProperty),
     CurrentDate,
     CurrentTimestamp,
 }
@@ -26,9 +28,20 @@ pub(crate) enum Name {
 pub(crate) enum StepProperty {
     Status,
     ExitStatus,
+    ExitMessage,
+    ErrorKind,
     Metric(String),
     Context(String),
 }
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SourceProperty {
+    File,
+    Line,
+    Preamble,
+}
+
+const STEP_PROPERTIES: [&str; 4] = ["status", "exit_status", "exit_message", "error_kind"];
 
 /// Gives names their values when a step starts.
 pub(crate) trait Scope {
@@ -54,11 +67,16 @@ impl Name {
             ("context", [key]) => Self::Context(key.to_string()),
             ("partition", [key]) => Self::Partition(key.to_string()),
             ("previous", ["context", key]) => Self::Previous(key.to_string()),
+            ("source", ["file"]) => Self::Source(SourceProperty::File),
+            ("source", ["line"]) => Self::Source(SourceProperty::Line),
+            ("source", ["preamble"]) => Self::Source(SourceProperty::Preamble),
             ("job", ["name"]) => Self::Job,
             ("job", ["instance_id"]) => Self::InstanceId,
             ("job", ["execution_id"]) => Self::ExecutionId,
             ("steps", [id, "status"]) => Self::Step(id.to_string(), StepProperty::Status),
             ("steps", [id, "exit_status"]) => Self::Step(id.to_string(), StepProperty::ExitStatus),
+            ("steps", [id, "exit_message"]) => Self::Step(id.to_string(), StepProperty::ExitMessage),
+            ("steps", [id, "error_kind"]) => Self::Step(id.to_string(), StepProperty::ErrorKind),
             ("steps", [id, "context", key]) => Self::Step(id.to_string(), StepProperty::Context(key.to_string())),
             ("steps", [id, metric]) if Metrics::NAMES.contains(metric) => {
                 Self::Step(id.to_string(), StepProperty::Metric(metric.to_string()))
@@ -90,12 +108,13 @@ impl Name {
 }
 
 fn hint(root: &str, rest: &[&str]) -> String {
-    let roots = ["params", "env", "secrets", "job", "steps", "context", "previous", "partition"];
+    let roots = ["params", "env", "secrets", "job", "steps", "context", "previous", "partition", "source"];
     match (root, rest) {
         ("steps", [_]) => "write steps.ID.PROPERTY, and quote an id with a dash: steps.\"a-b\".status".into(),
-        ("steps", [_, property]) => suggest(property, Metrics::NAMES.into_iter().chain(["status", "exit_status"])),
+        ("steps", [_, property]) => suggest(property, Metrics::NAMES.into_iter().chain(STEP_PROPERTIES)),
         ("steps", _) => "write steps.ID.context.KEY".into(),
         ("job", [property, ..]) => suggest(property, ["name", "instance_id", "execution_id"]),
+        ("source", [property, ..]) => suggest(property, ["file", "line", "preamble"]),
         ("previous", _) => "write previous.context.KEY".into(),
         _ if roots.contains(&root) => format!("write {root}.NAME"),
         _ => format!("{} (a field with a dot in its name needs double quotes)", suggest(root, roots)),

@@ -22,6 +22,7 @@ pub(crate) trait Log: Send + Sync {
         self.write(format!("{text}\n").as_bytes());
     }
 
+    /// Tells of something doubtful that fails nothing.
     fn warn(&self, warning: &str) {
         self.line(&format!("warning: {warning}"));
     }

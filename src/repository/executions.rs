@@ -3,7 +3,7 @@
 use rusqlite::{Row, params};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Ownership, Tables, context_columns, json, scalar, status, time};
+use super::{Ownership, Tables, context_columns, failure, failure_column, json, scalar, status, time};
 use crate::domain::{
     Context, Error, JobExecution, Result, Status, Type, Value, mask_passwords, mask_sealed, now, outline::Outline,
     stamp,
@@ -35,7 +35,8 @@ pub(crate) struct NewExecution<'a> {
 
 const EXECUTIONS: &str =
     "SELECT job_execution_id, job_instance_id, job_name, status, exit_code, exit_message, start_time, end_time,
-    restart_of, parent_execution_id, restart_position, began_at, file, job_definition_id, typed_context
+    restart_of, parent_execution_id, restart_position, began_at, file, job_definition_id, typed_context,
+    failure, was_killed, sealed_exit_code
     FROM job_execution LEFT JOIN job_execution_context USING (job_execution_id)";
 
 impl Tables<'_> {
@@ -57,6 +58,9 @@ impl Tables<'_> {
             file: row.get::<_, String>(12)?.into(),
             definition_id: row.get(13)?,
             context: mask_sealed(&json(row, 14)?),
+            failure: failure(row, 15, status(row, 3)?)?,
+            was_killed: row.get(16)?,
+            sealed_exit_status: row.get(17)?,
             params: self.params(id)?,
             steps: Vec::new(),
             decisions: Vec::new(),
@@ -180,10 +184,12 @@ impl Tables<'_> {
 
     pub fn end_execution(&self, execution: &JobExecution) -> Result<()> {
         let JobExecution { id, status, exit_status, exit_message, restart_position, ended_at, .. } = execution;
+        let failure = failure_column(&execution.failure)?;
         let updated = self.execute(
             "UPDATE job_execution SET status = ?2, exit_code = ?3, exit_message = ?4, restart_position = ?5, end_time = ?6,
-                last_updated = ?6, version = version + 1 WHERE job_execution_id = ?1 AND end_time IS NULL",
-            (id, status.as_str(), exit_status, exit_message, restart_position, ended_at.map(stamp)),
+                last_updated = ?6, failure = ?7, sealed_exit_code = ?8, version = version + 1
+             WHERE job_execution_id = ?1 AND end_time IS NULL",
+            (id, status.as_str(), exit_status, exit_message, restart_position, ended_at.map(stamp), failure, &execution.sealed_exit_status),
         )?;
         match (updated, status) {
             (0, _) => Err(Error::fatal(format_args!("execution {id} was already marked as ended"))),

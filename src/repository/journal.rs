@@ -1,12 +1,18 @@
-//! What an execution notes as it goes: decisions, skips and logs.
+//! What an execution notes as it goes: decisions, skips, warnings and logs.
 
-use rusqlite::params;
+use rusqlite::{Row, params};
 
 use super::{Tables, json, scalar, time};
-use crate::domain::{Decision, LogEntry, Result, Skip, now, stamp};
+use crate::domain::{Decision, LogEntry, Result, Skip, Warning, now, stamp};
 
 /// A step's name also selects its partitions.
 const OF_STEP: &str = "(?2 IS NULL OR step_name = ?2 OR substr(step_name, 1, length(?2) + 1) = ?2 || ':')";
+
+const WARNINGS: &str = "SELECT warning_id, job_execution_id, step_name, text FROM warning";
+
+fn warning(row: &Row) -> Result<Warning> {
+    Ok(Warning { id: row.get(0)?, execution_id: row.get(1)?, step: row.get(2)?, text: row.get(3)? })
+}
 
 impl Tables<'_> {
     pub fn add_decision(&self, execution_id: i64, decision: &Decision) -> Result<()> {
@@ -46,6 +52,27 @@ impl Tables<'_> {
                 record: row.get(5)?,
             })
         })
+    }
+
+    pub fn add_warning(&self, execution_id: i64, step: Option<&str>, text: &str) -> Result<()> {
+        let sql = "INSERT INTO warning (job_execution_id, step_name, text) VALUES (?1, ?2, ?3)";
+        self.execute(sql, (execution_id, step, text)).map(drop)
+    }
+
+    /// The first `limit`, in the order they were given.
+    pub fn warnings(&self, execution_id: i64, step: Option<&str>, limit: u32) -> Result<Vec<Warning>> {
+        let sql = format!("{WARNINGS} WHERE job_execution_id = ?1 AND {OF_STEP} ORDER BY warning_id LIMIT ?3");
+        self.all(&sql, (execution_id, step, limit), warning)
+    }
+
+    /// The warnings of an execution and of its child jobs, after the one with the id `after` (0 for the first).
+    pub fn warnings_with_children(&self, execution_id: i64, after: i64) -> Result<Vec<Warning>> {
+        let sql = format!(
+            "WITH RECURSIVE family (id) AS (SELECT ?1 UNION SELECT job_execution_id FROM job_execution, family
+                WHERE job_execution_id > id AND parent_execution_id = id)
+             {WARNINGS} WHERE job_execution_id IN family AND warning_id > ?2 ORDER BY warning_id"
+        );
+        self.all(&sql, [execution_id, after], warning)
     }
 
     pub fn add_log(&self, execution_id: i64, step: Option<&str>, text: &str) -> Result<()> {

@@ -17,6 +17,8 @@ use crate::domain::{At, Result, Stop, stamp};
 /// The supervisor of a killed run gives its commands 5 s, and then kills them.
 const COMMANDS_END_WITHIN: Duration = Duration::from_secs(15);
 
+const KILLED: &str = "the process ended without finishing (killed, or the machine went down)";
+
 /// Proof that this process runs an execution.
 pub(crate) struct Ownership {
     lock: File,
@@ -111,21 +113,20 @@ impl Tables<'_> {
             let latest = "SELECT max(?2, last_updated, coalesce((SELECT max(last_updated) FROM step_execution WHERE job_execution_id = ?1), ''))
                           FROM job_execution WHERE job_execution_id = ?1";
             let end: Option<String> = self.first(latest, (id, stamp(last_seen)), scalar)?;
-            let cause = "interrupted: the process ended without finishing (killed, or the machine went down)";
+
             let mut open: Vec<(i64, String)> = self.all(
                 "UPDATE step_execution SET status = 'FAILED', exit_code = 'FAILED', exit_message = ?2, end_time = ?3, last_updated = ?3,
                     version = version + 1, revision = (SELECT max(revision) + 1 FROM step_execution WHERE job_execution_id = ?1)
                  WHERE job_execution_id = ?1 AND end_time IS NULL RETURNING step_execution_id, step_name",
-                (id, cause, &end),
+                (id, format!("interrupted: {KILLED}"), &end),
                 |row| Ok((row.get(0)?, row.get(1)?)),
             )?;
             open.sort();
-            let message =
-                open.pop().map_or(cause.into(), |(_, step)| cause.replacen(':', &format!(" in step {step}:"), 1));
+            let place = open.pop().map(|(_, step)| format!(" in step {step}")).unwrap_or_default();
             self.execute(
                 "UPDATE job_execution SET status = 'FAILED', exit_code = 'FAILED', exit_message = ?2, end_time = ?3, last_updated = ?3,
-                    version = version + 1 WHERE job_execution_id = ?1",
-                (id, message, &end),
+                    was_killed = 1, version = version + 1 WHERE job_execution_id = ?1",
+(id, format!("interrupted{place}: {KILLED}"), &end),
             )?;
             let _ = fs::remove_file(owner);
         }

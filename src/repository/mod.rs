@@ -19,7 +19,7 @@ pub(crate) use liveness::Ownership;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
 
-use crate::domain::{At, Context, Result, mask_sealed, text::shorten};
+use crate::domain::{At, Context, Failure, Result, Status, mask_sealed, text::shorten};
 
 pub(crate) struct Repository {
     /// As the user gave it.
@@ -107,12 +107,21 @@ fn time(row: &Row, column: usize) -> Result<Option<DateTime<Utc>>> {
 }
 
 /// An unknown status is an error, never taken for success.
-fn status(row: &Row, column: usize) -> Result<crate::domain::Status> {
+fn status(row: &Row, column: usize) -> Result<Status> {
     row.get_ref(column)?.as_str()?.parse().map_err(crate::domain::Error::fatal)
 }
 
 fn json<T: serde::de::DeserializeOwned + Default>(row: &Row, column: usize) -> Result<T> {
     Ok(row.get_ref(column)?.as_str_or_null()?.map(serde_json::from_str).transpose()?.unwrap_or_default())
+}
+
+/// A failure that has no details, because it was a kill or is from schema version 1, counts as fatal.
+fn failure(row: &Row, column: usize, status: Status) -> Result<Option<Failure>> {
+    Ok(json::<Option<Failure>>(row, column)?.or_else(|| (status == Status::Failed).then(Failure::default)))
+}
+
+fn failure_column(failure: &Option<Failure>) -> Result<Option<String>> {
+    Ok(failure.as_ref().map(serde_json::to_string).transpose()?)
 }
 
 /// The columns short_context, serialized_context and typed_context. Contexts are stored with their secrets sealed.

@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
 
 use super::Repository;
-use crate::domain::{At, Error, Result};
+use crate::domain::{At, Error, Result, crash_point};
 
 /// Script N takes a repository from version N to N + 1.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"btui");
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -89,6 +89,7 @@ fn migrate(connection: &mut Connection) -> Result<()> {
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     MIGRATIONS[version(&transaction)?..].iter().try_for_each(|script| transaction.execute_batch(script))?;
+    crash_point("migrating");
     transaction.execute_batch(&format!(
         "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {}",
         MIGRATIONS.len()

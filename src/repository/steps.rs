@@ -2,52 +2,72 @@
 
 use std::collections::HashMap;
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, ToSql, params, params_from_iter};
 
-use super::{Tables, context_columns, json, scalar, status, time};
+use super::{Tables, context_columns, failure, failure_column, json, scalar, status, time};
 use crate::domain::{Error, Metrics, Result, StepExecution, mask_sealed, now, planner::History, stamp};
 
 const COUNTS: &str = "read_count, write_count, filter_count, read_skip_count, process_skip_count, write_skip_count, \
-                      commit_count, rollback_count, retry_count";
+                      commit_count, rollback_count, retry_count, add_count, merge_count";
+/// The first so many of the counts of earlier executions share the column earlier_counts.
+const IN_EARLIER_COUNTS: usize = 9;
 const NEXT_REVISION: &str = "(SELECT coalesce(max(revision), 0) + 1 FROM step_execution WHERE job_execution_id = ?1)";
 
 /// Checkpoints can be large, and only the engine needs them.
 fn select(with_checkpoint: bool) -> String {
     format!(
         "SELECT {COUNTS}, step_execution_id, job_execution_id, step_name, status, exit_code, exit_message, start_time, end_time,
-            earlier_counts, partition_of, progress, wrote_database, child_execution_id, typed_context, {}, revision
+            earlier_counts, partition_of, progress, wrote_database, child_execution_id, typed_context, {}, revision,
+            earlier_add_count, earlier_merge_count, failure, sealed_exit_code
          FROM step_execution LEFT JOIN step_execution_context USING (step_execution_id)",
         if with_checkpoint { "checkpoint" } else { "NULL" }
     )
 }
 
 fn counts(row: &Row) -> Result<Metrics> {
-    let mut counts = [0; 9];
+    let mut counts = [0; Metrics::STORED];
     for (column, count) in counts.iter_mut().enumerate() {
         *count = row.get::<_, i64>(column)?.max(0) as u64;
     }
     Ok(Metrics::from_counts(counts))
 }
 
+/// The columns of `select` after the counts, by position.
+const fn column(after_counts: usize) -> usize {
+    Metrics::STORED + after_counts
+}
+
+const CONTEXT: usize = column(13);
+const REVISION: usize = column(15);
+
+fn earlier_counts(row: &Row) -> Result<Metrics> {
+    let mut counts = [0; Metrics::STORED];
+    counts[..IN_EARLIER_COUNTS].copy_from_slice(&json::<[u64; IN_EARLIER_COUNTS]>(row, column(8))?);
+    let (add_count, merge_count) = (row.get::<_, i64>(column(16))? as u64, row.get::<_, i64>(column(17))? as u64);
+    Ok(Metrics { add_count, merge_count, ..Metrics::from_counts(counts) })
+}
+
 fn step(row: &Row) -> Result<StepExecution> {
-    let metrics = counts(row)?;
+    let (metrics, status) = (counts(row)?, status(row, column(3))?);
     Ok(StepExecution {
         metrics,
-        id: row.get(9)?,
-        execution_id: row.get(10)?,
-        name: row.get(11)?,
-        status: status(row, 12)?,
-        exit_status: row.get(13)?,
-        exit_message: row.get(14)?,
-        started_at: time(row, 15)?.unwrap_or_default(),
-        ended_at: time(row, 16)?,
-        totals: metrics + Metrics::from_counts(json(row, 17)?),
-        partition_of: row.get(18)?,
-        progress: json(row, 19)?,
-        wrote_database: row.get(20)?,
-        child_id: row.get(21)?,
-        context: mask_sealed(&json(row, 22)?),
-        checkpoint: json(row, 23)?,
+        status,
+        id: row.get(column(0))?,
+        execution_id: row.get(column(1))?,
+        name: row.get(column(2))?,
+        exit_status: row.get(column(4))?,
+        exit_message: row.get(column(5))?,
+        started_at: time(row, column(6))?.unwrap_or_default(),
+        ended_at: time(row, column(7))?,
+        totals: metrics + earlier_counts(row)?,
+        partition_of: row.get(column(9))?,
+        progress: json(row, column(10))?,
+        wrote_database: row.get(column(11))?,
+        child_id: row.get(column(12))?,
+        context: mask_sealed(&json(row, CONTEXT)?),
+        checkpoint: json(row, column(14))?,
+        failure: failure(row, column(18), status)?,
+        sealed_exit_status: row.get(column(19))?,
     })
 }
 
@@ -59,7 +79,7 @@ impl Tables<'_> {
     pub fn steps_changed(&self, execution_id: i64, mut revision: i64) -> Result<(Vec<StepExecution>, i64)> {
         let sql = format!("{} WHERE job_execution_id = ?1 AND revision > ?2", select(false));
         let mut steps = self.all(&sql, [execution_id, revision], |row| {
-            revision = revision.max(row.get(24)?);
+            revision = revision.max(row.get(REVISION)?);
             step(row)
         })?;
         steps.sort_by_key(|step| step.id);
@@ -79,7 +99,7 @@ impl Tables<'_> {
     /// With the checkpoints, which are for the engine, contexts come sealed and not masked.
     pub fn history(&self, instance_id: i64, before: i64, with_checkpoints: bool) -> Result<History> {
         let convert = |row: &Row| {
-            if with_checkpoints { Ok(StepExecution { context: json(row, 22)?, ..step(row)? }) } else { step(row) }
+            if with_checkpoints { Ok(StepExecution { context: json(row, CONTEXT)?, ..step(row)? }) } else { step(row) }
         };
         let sql = format!(
             "{} WHERE {OF_INSTANCE} AND job_execution_id < ?2 AND NOT superseded ORDER BY step_execution_id",
@@ -133,19 +153,25 @@ impl Tables<'_> {
 
     /// Refused once the step is recorded as ended, which guards against a stale update.
     pub fn save_step(&self, step: &StepExecution) -> Result<()> {
+        let earlier = step.totals.since(step.metrics);
         let updated = self.execute(
             "UPDATE step_execution SET status = ?2, exit_code = ?3, exit_message = ?4, end_time = ?5, earlier_counts = ?6, progress = ?7,
-                child_execution_id = ?8, start_time = ?9 WHERE step_execution_id = ?1 AND end_time IS NULL",
+                child_execution_id = ?8, start_time = ?9, earlier_add_count = ?10, earlier_merge_count = ?11, failure = ?12,
+                sealed_exit_code = ?13 WHERE step_execution_id = ?1 AND end_time IS NULL",
             params![
                 step.id,
                 step.status.as_str(),
                 step.exit_status,
                 step.exit_message,
                 step.ended_at.map(stamp),
-                serde_json::to_string(&step.totals.since(step.metrics).counts())?,
+                serde_json::to_string(&earlier.counts()[..IN_EARLIER_COUNTS])?,
                 serde_json::to_string(&step.progress)?,
                 step.child_id,
                 stamp(step.started_at),
+                earlier.add_count as i64,
+                earlier.merge_count as i64,
+                failure_column(&step.failure)?,
+                step.sealed_exit_status,
             ],
         )?;
         if updated == 0 {
@@ -167,27 +193,14 @@ impl Tables<'_> {
             self.first(&format!("SELECT {COUNTS} FROM step_execution WHERE step_execution_id = ?1"), [id], counts)
         };
         let sql = format!(
-            "UPDATE step_execution SET ({COUNTS}) = (?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13), wrote_database = coalesce(?4, wrote_database),
+            "UPDATE step_execution SET ({COUNTS}) = (?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15), wrote_database = coalesce(?4, wrote_database),
                 last_updated = ?3, version = version + 1, revision = {NEXT_REVISION} WHERE step_execution_id = ?2"
         );
         let store = |id: i64, metrics: Metrics, wrote_database: Option<bool>| {
-            let n = metrics.counts().map(|count| count as i64);
-            let bound = params![
-                step.execution_id,
-                id,
-                stamp(now()),
-                wrote_database,
-                n[0],
-                n[1],
-                n[2],
-                n[3],
-                n[4],
-                n[5],
-                n[6],
-                n[7],
-                n[8]
-            ];
-            self.execute(&sql, bound).map(drop)
+            let (time, counts) = (stamp(now()), metrics.counts().map(|count| count as i64));
+            let first: [&dyn ToSql; 4] = [&step.execution_id, &id, &time, &wrote_database];
+            let bound = first.into_iter().chain(counts.iter().map(|count| count as &dyn ToSql));
+            self.execute(&sql, params_from_iter(bound)).map(drop)
         };
         if let Some(whole) = step.partition_of {
             let added = step.metrics.since(stored(step.id)?.unwrap_or_default());

@@ -166,6 +166,7 @@ pub fn snapshot(status: Status, query: Query) -> Snapshot {
         running: is_running.into(),
         job: Some("orders".into()),
         tree: Arc::new(Tree::build(&job.definition.outline, Some(&selected), &records)),
+        warnings: Vec::new(),
         grid: rows.iter().map(column).collect(),
         page: Arc::new(Page { rows, ..Page::default() }),
         execution: Some(selected),

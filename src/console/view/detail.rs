@@ -18,7 +18,7 @@ use crate::{
         tree::{Absence, Row, State},
     },
     domain::{
-        JobExecution, Metrics, Status, StepExecution,
+        JobExecution, Status, StepExecution, StepPath,
         text::{counted, elapsed, grouped},
     },
 };
@@ -53,6 +53,9 @@ pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
         return page.lines;
     };
     outcome(&mut page, app, row, execution);
+    if app.has_extra() && matches!(row.state, State::Job(_) | State::Ran(_) | State::Decided(..)) {
+        warnings(&mut page, app, row);
+    }
     match &row.state {
         State::Job(_) => job(&mut page, app, execution),
         State::Ran(record) | State::Kept(record) => step(&mut page, app, row, record),
@@ -85,6 +88,14 @@ pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
         glance(&mut page, app, usize::from(area.height));
     }
     page.lines
+}
+
+fn warnings(page: &mut Page, app: &App, row: &Row) {
+    for warning in &app.snapshot.warnings {
+        let step = warning.step.as_ref().filter(|step| **step != row.key);
+        let text = step.map_or_else(|| warning.text.clone(), |step| format!("{step}: {}", warning.text));
+        page.add(span("warning: ", theme::WARNING), &text, theme::PLAIN);
+    }
 }
 
 /// Gives the room that is left to the first skips and the end of the log.
@@ -133,9 +144,15 @@ fn outcome(page: &mut Page, app: &App, row: &Row, execution: &JobExecution) {
 fn job(page: &mut Page, app: &App, execution: &JobExecution) {
     let outline = &app.snapshot.definition.outline;
     page.facts(outline.description.clone(), theme::PLAIN);
-    let Metrics { read_count, write_count, filter_count, .. } = app.snapshot.tree.metrics;
-    let counts =
-        [(read_count, "read"), (write_count, "written"), (filter_count, "filtered"), (app.skip_count(), "skipped")];
+    let metrics = &app.snapshot.tree.metrics;
+    let counts = [
+        (metrics.read_count, "read"),
+        (metrics.add_count, "added"),
+        (metrics.write_count, "written"),
+        (metrics.filter_count, "filtered"),
+        (metrics.merge_count, "merged"),
+        (app.skip_count(), "skipped"),
+    ];
     let counts =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{} {word}", grouped(*count)));
     page.facts(counts, theme::PLAIN);
@@ -154,8 +171,13 @@ fn job(page: &mut Page, app: &App, execution: &JobExecution) {
 
 fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {
     let (metrics, progress) = (&step.metrics, &step.progress);
+    page.facts(
+        progress.pass.as_ref().filter(|_| step.status != Status::Completed).map(ToString::to_string),
+        theme::STRONG,
+    );
     page.lines.extend(gauge(app, row, step, page.room));
     let some = |count: u64, noun: &str| if count > 0 { counted(count, noun) } else { String::new() };
+    let items = |count: u64, word: &str| if count > 0 { format!("{} {word}", grouped(count)) } else { String::new() };
     let limit = progress.skip_limit.map(|limit| format!(" of {}", grouped(limit))).unwrap_or_default();
     // The limit applies to the step's attempts together.
     let totals = &step.totals;
@@ -167,9 +189,11 @@ fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {
         row.partitions
             .map(|(done, all)| format!("{} of {} done", grouped(done), counted(all, "partition")))
             .unwrap_or_default(),
+        items(metrics.add_count, "added"),
+        items(metrics.merge_count, "merged"),
         some(metrics.commit_count, "commit"),
         some(metrics.rollback_count, "rollback"),
-        if metrics.retry_count > 0 { format!("{} retried", grouped(metrics.retry_count)) } else { String::new() },
+        items(metrics.retry_count, "retried"),
         if totals.skip_count() > 0 || progress.skip_limit.is_some_and(|limit| limit > 0) {
             skips
         } else {
@@ -181,6 +205,7 @@ fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {
         let (read, written) = (grouped(totals.read_count), grouped(totals.write_count));
         page.facts([format!("{read} read and {written} written by all its attempts")], theme::PLAIN);
     }
+    page.facts(progress.time.map(|time| time.to_string()), theme::PLAIN);
     if let Some(child) = step.child_id {
         page.add(span("Enter ", theme::KEY), &format!("opens the child job, #{child}"), theme::PLAIN);
     }
@@ -231,7 +256,7 @@ fn roughly(time: Duration) -> String {
 
 /// The element's transitions.
 fn rules(page: &mut Page, app: &App, row: &Row) {
-    let id = row.key.split(':').next().filter(|_| row.step().is_none_or(|step| step.partition_of.is_none()));
+    let id = Some(StepPath(&row.key).id()).filter(|_| row.step().is_none_or(|step| step.partition_of.is_none()));
     if let Some(element) = app.snapshot.definition.outline.all_elements().find(|element| Some(&*element.id) == id) {
         let rules = element.on.iter().map(|(pattern, target)| format!("on {pattern} → {target}"));
         page.facts(rules.chain(element.next.iter().map(|target| format!("next → {target}"))), theme::FAINT);

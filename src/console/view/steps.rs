@@ -10,7 +10,7 @@ use ratatui::{
 };
 
 use super::{
-    text::{cell, fit, gap, pairs, right, span},
+    text::{cell, fit, gap, pairs, right, span, width},
     theme,
 };
 use crate::{
@@ -25,6 +25,8 @@ const COUNT_HEADINGS: [&str; 4] = ["READ", "WRITE", "FILTER", "SKIP"];
 const STATUS_WIDTH: usize = 11;
 const NARROWEST_NAME: usize = 12;
 const NARROWEST_TIMELINE: usize = 8;
+/// For "pass 2/3 45%".
+const SHORT_PASS_WIDTH: usize = 13;
 
 /// A width of 0 leaves the column out.
 struct Columns {
@@ -82,10 +84,16 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let mut lines = vec![heading(&columns)];
     for (at, name) in window.zip(names) {
         let row = &app.snapshot.tree.rows[app.visible[at]];
-        let spans = [fit(name, columns.name), vec![gap(1)], cells(app, row, &columns)].concat();
+        // A pass takes the place of the timeline, or where that is too narrow, the end of the name's.
+        let has_room_for_pass = columns.timeline >= SHORT_PASS_WIDTH;
+        let beside_name = pass(row, SHORT_PASS_WIDTH.min(columns.name)).filter(|_| !has_room_for_pass);
+        let name = fit(name, columns.name - beside_name.as_ref().map_or(0, Span::width));
+        let spans = [name, beside_name.into_iter().chain([gap(1)]).collect(), cells(app, row, &columns)].concat();
         let width = if matches!(row.state, State::Decided(..)) { room } else { columns.table_width() };
         let mut spans = theme::row(spans, width, at == app.cursor, has_focus);
-        spans.extend([gap(1)].into_iter().chain(timeline(app, row, columns.timeline)));
+        let last =
+            pass(row, columns.timeline).filter(|_| has_room_for_pass).or_else(|| timeline(app, row, columns.timeline));
+        spans.extend([gap(1)].into_iter().chain(last));
         lines.push(Line::from(spans));
     }
     frame.render_widget(Paragraph::new(lines), inner);
@@ -200,6 +208,15 @@ fn cells(app: &App, row: &Row, columns: &Columns) -> Vec<Span<'static>> {
     let time = row.span.map(|(start, end)| (end.unwrap_or(app.now) - start).to_std().unwrap_or_default());
     spans.extend(time.filter(|_| columns.time > 0).map(|time| right(&elapsed(time), columns.time, theme::PLAIN)));
     spans
+}
+
+/// The pass that is at work and how far it is, in as many words as fit.
+fn pass(row: &Row, room: usize) -> Option<Span<'static>> {
+    let pass = row.step()?.current_pass()?;
+    let percent = row.fraction.map(|done| format!(" {}%", (done * 100.0) as u8)).unwrap_or_default();
+    let (long, short) = (format!("{pass}{percent}"), format!("pass {}/{}{percent}", pass.number, pass.count));
+    let text = if width(&long) <= room { long } else { short };
+    Some(cell(&text, width(&text).min(room), theme::ACCENT))
 }
 
 /// When the row ran, on the scale of the whole execution, to half a column.

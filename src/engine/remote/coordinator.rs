@@ -12,10 +12,10 @@ use super::{
 };
 use crate::{
     definition::Remote,
-    domain::{Context, Error, Result, Status, StepExecution, Stop, now, outline::Element},
+    domain::{Context, Error, Failure, Result, Status, StepExecution, Stop, now, outline::Element},
     engine::{
         attempt::Attempt,
-        flow::Finish,
+        finish::Finish,
         journal::{Request, Urgency},
         retry::Tries,
         run::{Run, State},
@@ -160,9 +160,8 @@ impl<'a> Link<'a> {
                     );
                 }
                 match answer {
-                    answer if request.needs_answer() => {
-                        self.send(&ToWorker::Answer(answer.map_err(|error| error.to_string())))
-                    }
+                    answer if request.needs_answer() => self
+                        .send(&ToWorker::Answer(answer.map_err(|error| (error.message().into(), Failure::of(&error))))),
                     // The worker must not go on as if a checkpoint with its skips had been stored.
                     Err(error) if matches!(*request, Request::Save { .. }) => Err(error),
                     _ => Ok(()),
@@ -185,9 +184,7 @@ impl<'a> Link<'a> {
         attempt.save(Urgency::Confirmed, Vec::new())?;
         let state = {
             let state = run.state.lock();
-            let is_visible = |name: &str| {
-                place.holds(name) || place.name_of(name.split(':').next().unwrap_or_default()).starts_with(name)
-            };
+            let is_visible = |name: &str| place.holds(name) || place.lies_in(name);
             let without_plans = |(name, step): (&String, &StepExecution)| {
                 (
                     name.clone(),

@@ -3,7 +3,7 @@ use std::{path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::StepExecution,
+    domain::{Failure, StepExecution},
     engine::{
         journal::Request,
         run::{Facts, State},
@@ -12,7 +12,8 @@ use crate::{
 };
 
 /// Both sides must have the same. `Hello` keeps its shape in every version, so that they can tell.
-pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The number after the plus goes up whenever the messages change.
+pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 
 pub(super) const PING_EVERY: Duration = Duration::from_secs(1);
 /// A worker that hears nothing for this long exits: a launcher can die without closing its input.
@@ -24,6 +25,9 @@ pub(super) const COORDINATOR_PATIENCE: Duration = Duration::from_secs(15);
 /// the rest for 40 ms unless something travels the other way.
 pub(super) const NUDGE: &[u8] = b"\n";
 
+/// What the journal gave, or its error's message and advice.
+pub(super) type Answer = Result<i64, (String, Failure)>;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ToWorker {
@@ -32,7 +36,7 @@ pub(super) enum ToWorker {
     },
     Assign(Box<Assignment>),
     /// To the oldest request that needs one.
-    Answer(Result<i64, String>),
+    Answer(Answer),
     Stop {
         at_once: bool,
         timeout: Option<Duration>,

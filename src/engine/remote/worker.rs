@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::protocol::{Assignment, FromWorker, NUDGE, PING_EVERY, ToWorker, VERSION, WORKER_PATIENCE, line};
+use super::protocol::{Answer, Assignment, FromWorker, NUDGE, PING_EVERY, ToWorker, VERSION, WORKER_PATIENCE, line};
 use crate::{
     definition::{Job, Registry},
     domain::{Error, Result, Stop, guard},
@@ -24,8 +24,6 @@ use crate::{
         run::Run,
     },
 };
-
-type Answer = Result<i64, String>;
 
 struct Uplink {
     output: Mutex<Box<dyn Write + Send>>,
@@ -46,7 +44,10 @@ impl Journal for Uplink {
     fn record(&self, request: &Request) -> Result<i64> {
         let (sender, answer) = mpsc::channel();
         self.send(&FromWorker::Record(request), request.needs_answer().then_some(sender))?;
-        if request.needs_answer() { answer.recv()?.map_err(Error::fatal) } else { Ok(0) }
+        if !request.needs_answer() {
+            return Ok(0);
+        }
+        answer.recv()?.map_err(|(message, failure)| failure.into_fatal(&message))
     }
 }
 
