@@ -1,13 +1,15 @@
 //! Turns text into typed values. Nothing is guessed: what could mean two things is an error.
 
+mod time;
+
 use std::{borrow::Cow, str::FromStr};
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc, format::StrftimeItems};
+use chrono::format::StrftimeItems;
 use rust_decimal::{Decimal, RoundingStrategy};
+use time::{parse_date, parse_timestamp};
+pub(crate) use time::{parse_date_as, parse_timestamp_as};
 
 use super::{Error, Result, Type, Value, Zone, text::excerpt};
-
-const DATE_FORMATS: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
 
 /// A type as `types` and `CAST` spell it: `int`, `decimal(2)`, `date(%d/%m/%Y)`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,16 +60,18 @@ impl FromStr for DeclaredType {
 }
 
 /// How one source spells numbers and clock times.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Conventions {
     pub decimal: char,
     pub thousands: Option<char>,
+    /// The sign or code that may stand before or after a number.
+    pub currency: Option<String>,
     pub zone: Zone,
 }
 
 impl Conventions {
     pub fn plain(zone: Zone) -> Self {
-        Self { decimal: '.', thousands: None, zone }
+        Self { decimal: '.', thousands: None, currency: None, zone }
     }
 
     /// Blank text is null, unless the type is text.
@@ -106,7 +110,9 @@ impl Conventions {
         let number = self.spelt_decimal(text, "an int")?;
         let whole = number.fract().is_zero() && number.scale() != 3 && !text.contains(['e', 'E']);
         i64::try_from(number).ok().filter(|_| whole).ok_or_else(|| match number.scale() {
-            3 => Error::parse(format_args!("'{text}' is not an int; if its digits are grouped, set `thousands`")),
+            3 => {
+                Error::parse(format_args!("'{text}' is not an int")).hint("if its digits are grouped, set `thousands`")
+            }
             _ => Error::parse(format_args!("'{}' is not an int", excerpt(text))),
         })
     }
@@ -119,13 +125,14 @@ impl Conventions {
         })
     }
 
-    /// The number without grouping and with a point, if its groups are where groups belong.
+    /// The number with its sign in front, a point, and no grouping or currency, if its groups are where groups belong.
     fn plain_number(&self, text: &str) -> Option<String> {
+        let (sign, text) = self.sign_and_digits(text)?;
         let text = text.replace('−', "-").replace(['\u{a0}', '\u{202f}'], " ").replace('’', "'");
         let (whole, fraction) = text.split_once(self.decimal).unwrap_or((&text, ""));
         let whole: Cow<str> = match self.thousands.filter(|mark| whole.contains(*mark)) {
             Some(mark) => {
-                let groups: Vec<&str> = whole.trim_start_matches(['-', '+']).split(mark).collect();
+                let groups: Vec<&str> = whole.split(mark).collect();
                 let grouped = matches!(groups[0].len(), 1..=3)
                     && !groups[0].starts_with('0')
                     && groups[1..].iter().all(|group| matches!(group.len(), 2 | 3))
@@ -136,18 +143,68 @@ impl Conventions {
         };
         let plain = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit() || b"+-eE".contains(&byte));
         let point = if fraction.is_empty() { "" } else { "." };
-        (plain(&whole) && plain(fraction)).then(|| format!("{whole}{point}{fraction}"))
+        (plain(&whole) && plain(fraction)).then(|| format!("{sign}{whole}{point}{fraction}"))
+    }
+
+    /// Takes off one sign and one currency, whichever is outermost: `-$5`, `$-5`, `($5)`, `5- €`.
+    fn sign_and_digits<'t>(&self, text: &'t str) -> Option<(&'static str, &'t str)> {
+        let without_currency = |text: &'t str| {
+            let currency = self.currency.as_deref()?;
+            text.strip_prefix(currency).or_else(|| text.strip_suffix(currency)).map(str::trim)
+        };
+        let inside = without_currency(text);
+        let (sign, rest) = split_sign(inside.unwrap_or(text));
+        let digits = if inside.is_some() { rest } else { without_currency(rest).unwrap_or(rest) };
+        // A price tag's `12,-` is twelve, not minus twelve.
+        let is_price_tag = digits.ends_with(self.decimal) && text.trim_start_matches(SIGNS).contains(SIGNS);
+        (!is_price_tag && !digits.starts_with(SIGNS)).then_some((sign, digits))
     }
 
     fn not_a_number(&self, text: &str, wanted: &str) -> Error {
-        let marked = text.contains([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']);
-        let hint = match self.thousands {
-            _ if !marked || text.contains(char::is_alphabetic) => String::new(),
-            Some(mark) => format!(" where `decimal` is '{}' and `thousands` is '{mark}'", self.decimal),
-            None => "; say what its separators mean with the reader's `decimal` and `thousands`".into(),
-        };
-        Error::parse(format_args!("'{}' is not {wanted}{hint}", excerpt(text)))
+        let refusal = format!("'{}' is not {wanted}", excerpt(text));
+        match (currency_in(text), self.currency.as_deref()) {
+            (Some(found), None) => {
+                return Error::parse(refusal)
+                    .hint(format_args!("if it is an amount in {found}, set the reader's `currency`"));
+            }
+            (Some(found), Some(declared)) if found != declared.trim_end_matches('.') => {
+                return Error::parse(format_args!("{refusal} where `currency` is '{declared}'"));
+            }
+            _ => {}
+        }
+        let bare = text.replace(self.currency.as_deref().unwrap_or_default(), "");
+        let marked = bare.trim().contains([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']);
+        match self.thousands {
+            _ if !marked || bare.contains(char::is_alphabetic) => Error::parse(refusal),
+            Some(mark) => Error::parse(format_args!(
+                "{refusal} where `decimal` is '{}' and `thousands` is '{mark}'",
+                self.decimal
+            )),
+            None => {
+                Error::parse(refusal).hint("say what its separators mean with the reader's `decimal` and `thousands`")
+            }
+        }
     }
+}
+
+const SIGNS: [char; 3] = ['-', '−', '+'];
+
+/// A sign may lead or trail, and an accountant's brackets are a minus.
+fn split_sign(text: &str) -> (&'static str, &str) {
+    let without = |signs: &[char]| text.strip_prefix(signs).or_else(|| text.strip_suffix(signs));
+    match text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).or_else(|| without(&['-', '−'])) {
+        Some(rest) => ("-", rest.trim()),
+        None => ("", without(&['+']).unwrap_or(text).trim()),
+    }
+}
+
+/// What looks like a currency beside a number. It only words a message.
+fn currency_in(text: &str) -> Option<&str> {
+    let rest = text.trim_matches(|c: char| c.is_ascii_digit() || c.is_whitespace() || "+-−().,'’".contains(c));
+    let is_symbol = |c: char| matches!(c, '$' | '¢'..='¥' | '\u{20a0}'..='\u{20cf}' | '฿' | '￥' | '円' | '元');
+    let is_code = rest.len() == 3 && rest.bytes().all(|byte| byte.is_ascii_uppercase());
+    let is_currency = is_code || rest.contains(is_symbol) || ["kr", "Fr", "Ft", "zł", "Kč", "lei", "R"].contains(&rest);
+    (is_currency && rest.chars().count() <= 4 && text.contains(|c: char| c.is_ascii_digit())).then_some(rest)
 }
 
 /// The common case, in one pass: a sign, up to 18 digits and one decimal mark. Gives the digits and the scale.
@@ -197,96 +254,13 @@ fn parse_bool(text: &str) -> Result<bool> {
     }
 }
 
-/// The date that starts the text, and the rest. `%Y` would read `26` as the year 26, so it needs four digits.
-fn leading_date(text: &str) -> Option<(NaiveDate, &str)> {
-    DATE_FORMATS.iter().find_map(|format| {
-        NaiveDate::parse_and_remainder(text, format).ok().filter(|(day, _)| has_full_year(*day, text))
-    })
-}
-
-fn has_full_year(day: NaiveDate, text: &str) -> bool {
-    (1000..=9999).contains(&day.year()) || (day.year() > 0 && text.contains(&format!("{:04}", day.year())))
-}
-
-/// The time of day after a date, and what follows it.
-fn leading_time(rest: &str) -> Option<(NaiveTime, &str)> {
-    if rest.is_empty() {
-        return Some((NaiveTime::MIN, rest));
-    }
-    let rest = rest.strip_prefix(['T', 't', ' '])?;
-    let formats = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
-    formats.iter().find_map(|format| NaiveTime::parse_and_remainder(rest, format).ok())
-}
-
-fn parse_date(text: &str) -> Result<NaiveDate> {
-    let (day, rest) = leading_date(text).ok_or_else(|| unknown_spelling(text, "date", "%d/%m/%Y"))?;
-    match leading_time(rest) {
-        Some((NaiveTime::MIN, "" | "Z")) => Ok(day),
-        Some(_) => Err(Error::parse(format_args!(
-            "'{}' has a time of day or an offset, which a date would lose; use the type timestamp",
-            excerpt(text)
-        ))),
-        None => Err(unknown_spelling(text, "date", "%d/%m/%Y")),
-    }
-}
-
-fn parse_timestamp(text: &str, zone: Zone) -> Result<DateTime<Utc>> {
-    let unknown = || unknown_spelling(text, "timestamp", "%d/%m/%Y %H:%M");
-    let (day, rest) = leading_date(text).ok_or_else(unknown)?;
-    let (time, offset) = leading_time(rest).ok_or_else(unknown)?;
-    let clock = day.and_time(time);
-    match offset.trim() {
-        "" => zone.instant(clock),
-        "Z" | "z" | "UTC" | "GMT" => Ok(clock.and_utc()),
-        offset => DateTime::parse_from_str(&format!("{clock} {offset}"), "%Y-%m-%d %H:%M:%S%.f %#z")
-            .map(|instant| instant.to_utc())
-            .map_err(|_| unknown()),
-    }
-}
-
-fn unknown_spelling(text: &str, kind: &str, example: &str) -> Error {
-    Error::parse(format_args!(
-        "'{}' is not a {kind}, or is spelt ambiguously; give the type a format, such as {kind}({example})",
-        excerpt(text)
-    ))
-}
-
-pub(crate) fn parse_date_as(text: &str, format: &str) -> Result<NaiveDate> {
-    let day = NaiveDate::parse_and_remainder(text, format).ok();
-    day.filter(|(day, rest)| has_full_year(*day, text) && leading_time(rest) == Some((NaiveTime::MIN, "")))
-        .map(|(day, _)| day)
-        .ok_or_else(|| Error::parse(format_args!("'{}' is not a date in the format {format}", excerpt(text))))
-}
-
-pub(crate) fn parse_timestamp_as(text: &str, format: &str, zone: Zone) -> Result<DateTime<Utc>> {
-    let mut parsed = chrono::format::Parsed::new();
-    let read = chrono::format::parse(&mut parsed, text, StrftimeItems::new(format));
-    if let (Ok(()), Ok(instant)) = (read, parsed.to_datetime())
-        && has_full_year(instant.date_naive(), text)
-    {
-        return Ok(instant.to_utc());
-    }
-    if parsed.hour_mod_12().is_none() {
-        let _ = parsed.set_hour(0);
-    }
-    if parsed.minute().is_none() {
-        let _ = parsed.set_minute(0);
-    }
-    let clock: Option<NaiveDateTime> = read.and_then(|()| parsed.to_naive_datetime_with_offset(0)).ok();
-    match (clock.filter(|clock| has_full_year(clock.date(), text)), parsed.to_datetime()) {
-        (Some(_), Ok(instant)) => Ok(instant.to_utc()),
-        (Some(clock), Err(_)) => zone.instant(clock),
-        _ => Err(Error::parse(format_args!("'{}' is not a timestamp in the format {format}", excerpt(text)))),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn read(marks: (char, Option<char>), declared: &str, text: &str) -> Result<String> {
-        let conventions =
-            Conventions { decimal: marks.0, thousands: marks.1, zone: Zone::named("Europe/Berlin").unwrap() };
+        let berlin = Conventions::plain(Zone::named("Europe/Berlin").unwrap());
+        let conventions = Conventions { decimal: marks.0, thousands: marks.1, ..berlin };
         conventions.parse(text, &declared.parse().unwrap()).map(|value| value.to_string())
     }
 
@@ -299,6 +273,12 @@ mod tests {
             ("decimal", "1.5E-05", "0.000015"),
             ("decimal(2)", "2.345", "2.35"),
             ("decimal(2)", "7", "7.00"),
+            ("decimal", "900.23-", "-900.23"),
+            ("decimal", "( 900.23 )", "-900.23"),
+            ("decimal", "12.50+", "12.50"),
+            ("decimal", "-12.", "-12"),
+            ("int", "(9223372036854775808)", "-9223372036854775808"),
+            ("float", "1.5e-3-", "-0.0015"),
             ("bool", "YES", "true"),
             ("date", "2026/1/5", "2026-01-05"),
             ("date", "5.1.2026 00:00", "2026-01-05"),
@@ -310,6 +290,17 @@ mod tests {
             ("timestamp", "2026-12-25 10:00:00.1234567+02", "2026-12-25T08:00:00.123456Z"),
             ("timestamp(%d/%m/%Y)", "25/12/2026", "2026-12-24T23:00:00Z"),
             ("timestamp(%s)", "86400", "1970-01-02T00:00:00Z"),
+            ("timestamp", "2026-12-25T10:00:00.5-03:30", "2026-12-25T13:30:00.500Z"),
+            ("timestamp", "2026-12-25 01:00:00 PM", "2026-12-25T12:00:00Z"),
+            ("timestamp", "2026-12-25 12:00:00 America/Lima", "2026-12-25T17:00:00Z"),
+            ("timestamp(%F %R %Z)", "2026-12-25 10:00 utc", "2026-12-25T10:00:00Z"),
+            ("timestamp(%F %R [%Z])", "2026-12-25 10:00 [Etc/GMT+5]", "2026-12-25T15:00:00Z"),
+            ("timestamp(%F %R %Z)", "2026-12-25 10:00 +03", "2026-12-25T07:00:00Z"),
+            ("timestamp(%F %R %z %Z)", "2026-12-25 10:00 -0800 PST", "2026-12-25T18:00:00Z"),
+            ("timestamp(%F %R %Z%z)", "2026-12-25 10:00 GMT+0200", "2026-12-25T08:00:00Z"),
+            ("timestamp(%a %b %d %T %Z %Y)", "Fri Dec 25 10:00:00 Japan 2026", "2026-12-25T01:00:00Z"),
+            ("timestamp(%F %T,%f)", "2026-12-25 10:00:00,025", "2026-12-25T09:00:00.025Z"),
+            ("timestamp(%s.%f)", "86400.5", "1970-01-02T00:00:00.500Z"),
         ] {
             assert_eq!(read(('.', None), declared, text).as_deref(), Ok(value), "{text}");
         }
@@ -334,6 +325,18 @@ mod tests {
             (('.', None), "date", "2026-12-25 10:00", "timestamp"),
             (('.', None), "date(%d/%m/%Y)", "03/04/26", "format"),
             (('.', None), "timestamp", "2026-10-25 02:30", "twice"),
+            (('.', None), "timestamp", "2026-12-25 10:00 PST", "`PST`"),
+            (('.', None), "timestamp(%F %R %Z)", "2026-07-01 10:00 CET", "`CET`"),
+            (('.', None), "timestamp(%F %R %Z)", "2026-07-01 10:00 GMT+1", "format"),
+            (('.', None), "timestamp(%F %I:%M)", "2026-07-01 10:00", "format"),
+            (('.', None), "decimal", "$1250.50", "`currency`"),
+            (('.', None), "float", "12 CHF", "`currency`"),
+            ((',', None), "decimal", "12,-", "not a decimal"),
+            (('.', None), "decimal", "(-5)", "not a decimal"),
+            (('.', None), "decimal", "-5-", "not a decimal"),
+            (('.', None), "float", "--5", "not a float"),
+            (('.', None), "int", "(5", "not an int"),
+            (('.', None), "int", "-", "not an int"),
         ] {
             let error = read(marks, declared, text).unwrap_err().to_string();
             assert!(error.contains(word), "{text}: {error}");

@@ -2,7 +2,11 @@
 
 use std::{borrow::Cow, cell::RefCell, cmp::Ordering, collections::HashMap, fmt::Write, ops::RangeInclusive};
 
-use chrono::{Datelike, Months, NaiveDate, NaiveTime};
+use chrono::{
+    Datelike, Months, NaiveDate, NaiveTime,
+    format::{Fixed, Item, Numeric, Pad, StrftimeItems},
+};
+use deunicode::AsciiChars;
 use regex::Regex;
 use rust_decimal::Decimal;
 use serde_json::value::RawValue;
@@ -50,7 +54,7 @@ const fn strict(name: &'static str, arity: RangeInclusive<usize>, returns: Retur
     Function { name, arity, returns, body: Body::Strict(call) }
 }
 
-static FUNCTIONS: [Function; 34] = [
+static FUNCTIONS: [Function; 35] = [
     strict("upper", 1..=1, TEXT, |a| {
         a.text(0).map(|text| if text.is_ascii() { text.to_ascii_uppercase() } else { text.to_uppercase() }.into())
     }),
@@ -60,6 +64,7 @@ static FUNCTIONS: [Function; 34] = [
     strict("trim", 1..=2, TEXT, |a| trim(a, true, true)),
     strict("ltrim", 1..=2, TEXT, |a| trim(a, true, false)),
     strict("rtrim", 1..=2, TEXT, |a| trim(a, false, true)),
+    strict("unaccent", 1..=1, TEXT, unaccent),
     strict("length", 1..=1, INT, |a| Ok(Value::Int(a.text(0)?.chars().count() as i64))),
     strict("substr", 2..=3, TEXT, substr),
     strict("replace", 3..=3, TEXT, replace),
@@ -150,10 +155,8 @@ impl<'a> Arguments<'a> {
     #[cold]
     fn wrong(&self, at: usize, wanted: &str) -> Error {
         let (name, found) = (self.name, self.values[at].type_name());
-        Error::fatal(format_args!(
-            "argument {} of {name} must be {wanted}, not {found}; use CAST, or the reader's `types`",
-            at + 1
-        ))
+        Error::fatal(format_args!("argument {} of {name} must be {wanted}, not {found}", at + 1))
+            .hint("use CAST, or the reader's `types`")
     }
 
     #[inline]
@@ -195,7 +198,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn search(&self, work: impl FnOnce(&Regex, &str) -> Value<'a>) -> Result<Value<'a>> {
+    fn search<T>(&self, work: impl FnOnce(&Regex, &str) -> T) -> Result<T> {
         let (text, pattern) = (self.text(0)?, self.text(1)?);
         self.patterns.with(pattern, || pattern.into(), |regex| work(regex, text))
     }
@@ -214,6 +217,21 @@ fn trim<'a>(a: &mut Arguments<'a>, start: bool, end: bool) -> Result<Value<'a>> 
     let unwanted = |c: char| set.map_or(c.is_whitespace(), |set| set.contains(c));
     let text = if start { a.text(0)?.trim_start_matches(unwanted) } else { a.text(0)? };
     Ok(if end { text.trim_end_matches(unwanted) } else { text }.to_string().into())
+}
+
+/// A character that has no likeness in ASCII stays, so that nothing vanishes.
+fn unaccent<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let (text, mut plain) = (a.text(0)?, String::new());
+    for (c, likeness) in text.chars().zip(text.ascii_chars()) {
+        match likeness.filter(|_| !c.is_ascii()) {
+            Some(likeness) => plain.push_str(likeness),
+            None => plain.push(c),
+        }
+        if plain.len() > MAX_TEXT.max(text.len()) {
+            return Err(too_long());
+        }
+    }
+    Ok(plain.into())
 }
 
 fn substr<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
@@ -255,22 +273,55 @@ fn pad<'a>(a: &mut Arguments<'a>, left: bool) -> Result<Value<'a>> {
     }
     let missing = width.saturating_sub(text.chars().count());
     let padding = a.optional(2, Arguments::text)?.unwrap_or(" ").chars().cycle().take(missing);
+    if missing > MAX_TEXT / 4 && padding.clone().map(char::len_utf8).sum::<usize>() > MAX_TEXT {
+        return Err(too_long());
+    }
     let kept = text.chars().take(width);
     Ok(if left { padding.chain(kept).collect::<String>() } else { kept.chain(padding).collect() }.into())
 }
 
+/// A stretch of a replacement.
+enum Piece<'t> {
+    Literal(&'t str),
+    Group(usize),
+}
+
 /// A group is `\1`, as in SQL; `$` is an ordinary character.
-fn regexp_replace<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
-    let (mut replacement, mut characters) = (String::new(), a.text(2)?.chars().peekable());
-    while let Some(c) = characters.next() {
-        match (c, characters.next_if(|next| c == '\\' && (next.is_ascii_digit() || *next == '\\'))) {
-            (_, Some('\\')) => replacement.push('\\'),
-            (_, Some(group)) => replacement += &format!("${{{group}}}"),
-            ('$', _) => replacement += "$$",
-            _ => replacement.push(c),
-        }
+fn pieces_of(mut replacement: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    while let Some((before, after)) = replacement.split_once('\\') {
+        let (piece, taken) = match after.as_bytes() {
+            [digit @ b'0'..=b'9', ..] => (Piece::Group(usize::from(digit - b'0')), 1),
+            rest => (Piece::Literal("\\"), usize::from(rest.starts_with(b"\\"))),
+        };
+        pieces.extend([Piece::Literal(before), piece]);
+        replacement = &after[taken..];
     }
-    a.search(|regex, text| regex.replace_all(text, replacement.as_str()).into_owned().into())
+    pieces.push(Piece::Literal(replacement));
+    pieces
+}
+
+fn regexp_replace<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let pieces = pieces_of(a.text(2)?);
+    a.search(|regex, text| {
+        let (mut replaced, mut copied, mut inserted) = (String::new(), 0, 0);
+        for found in regex.captures_iter(text) {
+            replaced += &text[copied..found.get_match().start()];
+            copied = found.get_match().end();
+            for piece in &pieces {
+                let part = match piece {
+                    Piece::Literal(literal) => literal,
+                    Piece::Group(group) => found.get(*group).map_or("", |part| part.as_str()),
+                };
+                inserted += part.len();
+                if inserted > MAX_TEXT {
+                    return Err(too_long());
+                }
+                replaced += part;
+            }
+        }
+        Ok((replaced + &text[copied..]).into())
+    })?
 }
 
 /// The numbered group; by default the first, or the whole match if the pattern has none. Null without a match.
@@ -316,11 +367,28 @@ fn add_months<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
 /// A timestamp is shown in the job's time zone.
 fn to_char<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     let (format, mut text) = (a.text(1)?, String::new());
-    let written = match &a.values[0] {
-        Value::Timestamp(instant) => write!(text, "{}", a.zone.clock(*instant).format(format)),
-        _ => write!(text, "{}", a.day(0)?.and_time(NaiveTime::MIN).format(format)),
+    let (clock, abbreviation) = match &a.values[0] {
+        Value::Timestamp(instant) => (Some(a.zone.clock(*instant)), a.zone.abbreviation(*instant)),
+        _ => (None, ""),
     };
-    written.map(|()| text.into()).map_err(|_| Error::fatal(format_args!("`{format}` is not a strftime format")))
+    let midnight = a.day(0)?.and_time(NaiveTime::MIN);
+    for item in StrftimeItems::new(format) {
+        let item = match item {
+            Item::Fixed(Fixed::TimezoneName) if !abbreviation.is_empty() => Item::Literal(abbreviation),
+            // Without its leading zeros it would be another fraction.
+            Item::Numeric(Numeric::Nanosecond, _) => Item::Numeric(Numeric::Nanosecond, Pad::Zero),
+            item => item,
+        };
+        let written = match clock {
+            Some(clock) => write!(text, "{}", clock.format_with_items([item].iter())),
+            None => write!(text, "{}", midnight.format_with_items([item].iter())),
+        };
+        written.map_err(|_| Error::fatal(format_args!("`{}` is not a strftime format", text::excerpt(format))))?;
+        if text.len() > MAX_TEXT {
+            return Err(too_long());
+        }
+    }
+    Ok(text.into())
 }
 
 /// A path's parts are keys, or positions in an array from 0. Null where there is nothing.

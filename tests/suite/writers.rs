@@ -44,6 +44,13 @@ fn text_formats() {
             "  1.50é    true \n      a,\"b      \n".as_bytes(),
         ),
         ("fixed_width: {path: out, widths: {a: 2}, line_ending: crlf, footer: END}", "a\n1\n", b"1 \r\nEND\r\n"),
+        ("fixed_width: {path: out, widths: {a: 4, b: 1}, units: bytes}", "a,b\né,x\n", "é  x\n".as_bytes()),
+        ("fixed_width: {path: out, widths: {a: 3}, units: bytes, encoding: shift_jis}", "a\n山\n", b"\x8e\x52 \n"),
+        (
+            "fixed_width: {path: out, widths: {a: 4}, units: bytes, encoding: utf-16be}",
+            "a\né\n",
+            b"\xfe\xff\0\xe9\0 \0\n",
+        ),
         ("jsonl: {path: out}", TYPED, json.as_bytes()),
         ("jsonl: {path: out}", "a\n\\\t\u{1}\n", b"{\"a\":\"\\\\\\t\\u0001\"}\n"),
     ];
@@ -62,6 +69,8 @@ fn an_item_that_one_writer_cannot_take_is_left_out_of_all() {
     let cases = [
         ("fixed_width: {path: out, widths: {a: 2}}", "wide"),
         ("fixed_width: {path: out, widths: {a: 9}}", "\"x\ny\""),
+        ("fixed_width: {path: out, widths: {a: 2}, units: bytes}", "éa"),
+        ("fixed_width: {path: out, widths: {a: 2}, units: bytes, encoding: ascii}", "é"),
         ("csv: {path: out, encoding: windows-1252}", "日本"),
         ("xlsx: {path: out}", &"x".repeat(32768)),
     ];

@@ -1,4 +1,4 @@
-//! The options `types`, `nulls`, `decimal` and `thousands`, and the rules for headers, which all readers share.
+//! The options `types`, `nulls`, `decimal`, `thousands` and `currency`, and the rules for headers, which all readers share.
 
 use std::collections::HashSet;
 
@@ -39,12 +39,14 @@ macro_rules! file_options {
             decimal: Option<Templated<char>>,
             /// The mark between groups of digits. Default: none.
             thousands: Option<Templated<char>>,
+            /// A sign or code that may stand before or after a number, such as € or USD. Default: none.
+            currency: Option<Templated<String>>,
         }
 
         impl Options {
             fn typing(&self, scope: &dyn crate::expr::Scope) -> Result<Typing> {
                 let marks = (Templated::optional(&self.decimal, scope)?, Templated::optional(&self.thousands, scope)?);
-                Typing::new(&self.types, &self.nulls, marks, scope)
+                Typing::new(&self.types, &self.nulls, marks, scope)?.with_currency(Templated::optional(&self.currency, scope)?)
             }
         }
     };
@@ -85,8 +87,31 @@ impl Typing {
         Ok(Self {
             declared: declared.collect::<Result<_>>()?,
             nulls: nulls.iter().map(|null| null.get(scope)).collect::<Result<_>>()?,
-            conventions: Conventions { decimal, thousands, zone: scope.zone() },
+            conventions: Conventions { decimal, thousands, currency: None, zone: scope.zone() },
         })
+    }
+
+    pub fn with_currency(mut self, currency: Option<String>) -> Result<Self> {
+        let currency = currency.map(|currency| currency.trim().to_string());
+        // Taking it off must never change the number. A point may end it, as in `kr.`.
+        let is_numeric = |c: char| c.is_ascii_digit() || "+-−()".contains(c);
+        let is_mark =
+            |c: char| ".,'’".contains(c) || c == self.conventions.decimal || Some(c) == self.conventions.thousands;
+        if currency.as_ref().is_some_and(|currency| currency.contains(is_numeric) || currency.chars().all(is_mark)) {
+            return Err(Error::fatal("`currency` must be a sign or a code, such as € or USD"));
+        }
+        self.conventions.currency = currency;
+        Ok(self)
+    }
+
+    pub fn declares_text(&self) -> bool {
+        self.declared.values().any(|(_, declared)| declared.kind == Type::Text)
+    }
+
+    /// Whether `nulls` lists the text.
+    #[inline]
+    pub fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text.trim())
     }
 
     /// The fields in `types` that aren't among these names.
@@ -123,7 +148,7 @@ impl Typing {
     #[inline]
     pub fn parse<'a>(&self, text: &'a str, column: &Column) -> Result<Value<'a>> {
         match &column.declared {
-            _ if self.nulls.iter().any(|null| null == text.trim()) => Ok(Value::Null),
+            _ if self.is_null(text) => Ok(Value::Null),
             Some(declared) => self.conventions.parse(text, declared).map_err(|error| column.locate(error)),
             None => Ok(text.into()),
         }
@@ -174,11 +199,17 @@ impl Column {
 pub(super) fn fields_of(columns: &[Column], undeclared: impl Fn(usize) -> Option<Type>) -> Result<Fields> {
     let mut fields = Fields::default();
     for (at, column) in columns.iter().enumerate() {
-        fields
-            .append(&column.name, column.declared.as_ref().map(|declared| declared.kind).or_else(|| undeclared(at)))?;
+        let kind = column.declared.as_ref().map(|declared| declared.kind).or_else(|| undeclared(at));
+        fields.append(&column.name, kind).map_err(advise_on_repeat)?;
     }
     fields.provisional = columns.is_empty();
     Ok(fields)
+}
+
+fn advise_on_repeat(error: Error) -> Error {
+    error.hint(
+        "rename one of them in the header or the query, or give a CSV file's names in `columns`, with `skip_lines: 1`",
+    )
 }
 
 pub(super) fn header_names<S: AsRef<str>>(cells: impl IntoIterator<Item = S>) -> Vec<String> {
@@ -191,7 +222,7 @@ pub(super) fn header_names<S: AsRef<str>>(cells: impl IntoIterator<Item = S>) ->
 
 /// For each of the first file's columns, its position in a later file of the glob, which may order them otherwise.
 pub(super) fn positions_in(names: &[String], columns: &[Column]) -> Result<Vec<usize>> {
-    let theirs = Fields::new(names)?;
+    let theirs = Fields::new(names).map_err(advise_on_repeat)?;
     let positions: Option<Vec<usize>> = columns.iter().map(|column| Some(theirs.find(&column.name)?.slot)).collect();
     positions.filter(|_| names.len() == columns.len()).ok_or_else(|| {
         Error::fatal(format_args!(

@@ -1,10 +1,9 @@
-use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     FileFormat,
-    text_style::{LineEnding, TextStyle},
+    text_style::{LineEnding, OutputEncoding, TextStyle},
 };
 use crate::{
     domain::{Result, Value},
@@ -23,7 +22,7 @@ pub(crate) struct Options {
     /// Default: true.
     header: Option<Templated<bool>>,
     /// Default: UTF-8.
-    encoding: Option<Templated<&'static Encoding>>,
+    encoding: Option<Templated<OutputEncoding>>,
     /// lf (default) or crlf.
     line_ending: Option<Templated<LineEnding>>,
     /// A last line, evaluated when the step completes.

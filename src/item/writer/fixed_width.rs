@@ -1,21 +1,39 @@
 use std::num::NonZeroUsize;
 
-use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     FileFormat,
-    text_style::{LineEnding, TextStyle},
+    text_style::{LineEnding, OutputEncoding, TextStyle},
 };
 use crate::{
     domain::{At, Error, Result, Type},
-    expr::{Scope, Templated},
+    expr::{FromText, Scope, Templated},
     item::{Fields, Item},
 };
 
 const MAX_WIDTH: usize = 1 << 20;
+
+/// What the widths and positions of a fixed-width file count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Units {
+    #[default]
+    Characters,
+    /// In the file's encoding.
+    Bytes,
+}
+
+impl FromText for Units {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "characters" => Ok(Self::Characters),
+            "bytes" => Ok(Self::Bytes),
+            _ => Err(format!("`{text}` is not a unit; choose characters or bytes")),
+        }
+    }
+}
 
 /// Text with each field in columns of its own: numbers to the right, the rest to the left.
 #[derive(Deserialize, JsonSchema)]
@@ -23,10 +41,12 @@ const MAX_WIDTH: usize = 1 << 20;
 #[schemars(rename = "FixedWidthWriter")]
 pub(crate) struct Options {
     pub(super) path: Templated<String>,
-    /// The fields to write, in order, with their widths in characters.
+    /// The fields to write, in order, with their widths.
     widths: IndexMap<String, Templated<NonZeroUsize>>,
+    /// What the widths count: characters (default), or bytes in the file's encoding.
+    units: Option<Templated<Units>>,
     /// Default: UTF-8.
-    encoding: Option<Templated<&'static Encoding>>,
+    encoding: Option<Templated<OutputEncoding>>,
     /// lf (default) or crlf.
     line_ending: Option<Templated<LineEnding>>,
     /// A last line, evaluated when the step completes.
@@ -35,6 +55,7 @@ pub(crate) struct Options {
 
 pub(super) struct FixedWidth {
     widths: Vec<(String, usize)>,
+    units: Units,
     slots: Vec<usize>,
     style: TextStyle,
 }
@@ -48,10 +69,35 @@ impl Options {
                 "`widths` needs at least one field, and none wider than {MAX_WIDTH}"
             )));
         }
-        Ok(FixedWidth {
-            widths,
-            slots: Vec::new(),
-            style: TextStyle::new(&self.encoding, &self.line_ending, &self.footer, scope)?,
+        let units = Templated::optional(&self.units, scope)?.unwrap_or_default();
+        let style = TextStyle::new(&self.encoding, &self.line_ending, &self.footer, scope)?;
+        if units == Units::Bytes {
+            check_byte_widths(&widths, style.encoding())?;
+        }
+        Ok(FixedWidth { widths, units, slots: Vec::new(), style })
+    }
+}
+
+fn check_byte_widths(widths: &[(String, usize)], encoding: OutputEncoding) -> Result<()> {
+    if encoding.has_shifts() {
+        return Err(Error::fatal("in ISO-2022-JP a field's bytes depend on its neighbours")
+            .hint("leave out `units`, or choose another `encoding`"));
+    }
+    match widths.iter().find(|(_, width)| width % encoding.bytes_of_a_space() != 0) {
+        Some((name, _)) => Err(Error::fatal(format_args!("in UTF-16, `{name}` needs an even number of bytes"))),
+        None => Ok(()),
+    }
+}
+
+impl FixedWidth {
+    /// The spaces that fill a field up. None if the text is too wide for it.
+    fn padding(&self, text: &str, width: usize) -> Result<Option<usize>> {
+        let encoding = self.style.encoding();
+        Ok(match self.units {
+            Units::Characters => width.checked_sub(text.chars().count()),
+            Units::Bytes => {
+                width.checked_sub(encoding.encode(text)?.len()).map(|bytes| bytes / encoding.bytes_of_a_space())
+            }
         })
     }
 }
@@ -70,9 +116,9 @@ impl FileFormat for FixedWidth {
             let value = item.value(*slot);
             let text = value.borrowed().into_text();
             let refuse = |fault: String| Error::invalid(format_args!("field `{name}`: {} {fault}", value.literal()));
-            let padding = width
-                .checked_sub(text.chars().count())
-                .ok_or_else(|| refuse(format!("is too wide for its {width} columns")))?;
+            let unit = if self.units == Units::Bytes { "bytes" } else { "columns" };
+            let padding = self.padding(&text, *width).map_err(|error| self.style.blame(error, item, &self.slots))?;
+            let padding = padding.ok_or_else(|| refuse(format!("is too wide for its {width} {unit}")))?;
             if text.contains(['\n', '\r']) {
                 return Err(refuse("has a line break".into()));
             }

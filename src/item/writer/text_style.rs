@@ -1,6 +1,8 @@
 //! The options `encoding`, `line_ending` and `footer`, which the text writers share.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+mod encoding;
+
+pub(super) use encoding::OutputEncoding;
 
 use crate::{
     domain::{At, Error, ErrorKind, Result},
@@ -21,69 +23,56 @@ impl FromText for LineEnding {
 }
 
 pub(super) struct TextStyle {
-    encoding: &'static Encoding,
+    encoding: OutputEncoding,
     line_ending: &'static str,
     footer: Option<Templated<String>>,
 }
 
 impl Default for TextStyle {
     fn default() -> Self {
-        Self { encoding: UTF_8, line_ending: "\n", footer: None }
+        Self { encoding: OutputEncoding::Utf8, line_ending: "\n", footer: None }
     }
 }
 
 impl TextStyle {
     pub fn new(
-        encoding: &Option<Templated<&'static Encoding>>,
+        encoding: &Option<Templated<OutputEncoding>>,
         line_ending: &Option<Templated<LineEnding>>,
         footer: &Option<Templated<String>>,
         scope: &dyn Scope,
     ) -> Result<Self> {
         Ok(Self {
-            encoding: Templated::optional(encoding, scope)?.unwrap_or(UTF_8),
+            encoding: Templated::optional(encoding, scope)?.unwrap_or(OutputEncoding::Utf8),
             line_ending: Templated::optional(line_ending, scope)?.map_or("\n", |ending| ending.0),
             footer: footer.clone(),
         })
     }
 
-    /// UTF-16 can't be recognised without a byte order mark.
-    pub fn begin(&self, out: &mut Vec<u8>) {
-        out.extend(self.utf_16("\u{feff}").unwrap_or_default());
+    pub fn encoding(&self) -> OutputEncoding {
+        self.encoding
     }
 
-    fn utf_16(&self, text: &str) -> Option<Vec<u8>> {
-        let to_bytes = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-        [UTF_16LE, UTF_16BE].contains(&self.encoding).then(|| text.encode_utf16().flat_map(to_bytes).collect())
+    pub fn begin(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.encoding.byte_order_mark());
     }
 
     /// Ends the line that starts at `start`, and turns it from UTF-8 into the file's encoding.
     #[inline(always)]
     pub fn end_line(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
         self.line_ending.bytes().for_each(|byte| out.push(byte));
-        if self.encoding == UTF_8 { Ok(()) } else { self.transcode(start, out) }
+        if matches!(self.encoding, OutputEncoding::Utf8) { Ok(()) } else { self.transcode(start, out) }
     }
 
     fn transcode(&self, start: usize, out: &mut Vec<u8>) -> Result<()> {
         let line = String::from_utf8(out.split_off(start))?;
-        if let Some(bytes) = self.utf_16(&line) {
-            out.extend(bytes);
-            return Ok(());
-        }
-        let (bytes, _, lossy) = self.encoding.encode(&line);
-        if let Some(lost) = lossy.then(|| line.chars().find(|c| self.encoding.encode(&c.to_string()).2)).flatten() {
-            return Err(Error::invalid(format_args!(
-                "{lost:?} can't be written in the encoding {}",
-                self.encoding.name()
-            )));
-        }
-        out.extend_from_slice(&bytes);
+        out.extend_from_slice(&self.encoding.encode(&line)?);
         Ok(())
     }
 
     /// Puts the field that the encoding can't hold in front of the error.
     #[cold]
     pub fn blame(&self, error: Error, item: &Item, slots: &[usize]) -> Error {
-        let is_lossy = |slot: &&usize| self.encoding.encode(&item.value(**slot).to_string()).2;
+        let is_lossy = |slot: &&usize| self.encoding.encode(&item.value(**slot).to_string()).is_err();
         let value = slots.iter().find(is_lossy).map(|slot| item.value(*slot));
         match item.iter().find(|(_, other)| Some(other) == value.as_ref()) {
             Some((name, value)) => error.at(format_args!("field `{name}` ({})", value.literal())),

@@ -1,19 +1,20 @@
 //! A workbook can't be truncated, so rows are spooled as typed JSON lines and the workbook is built at the end.
 
+mod package;
+
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{BufRead, BufReader},
     path::Path,
 };
 
-use chrono::NaiveDate;
-use rust_xlsxwriter::{Format, Workbook, Worksheet, utility::check_sheet_name};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Timelike, Utc};
+use package::{Cell, NumberFormat, Workbook, check_sheet_name};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::FileFormat;
 use crate::{
-    db::check_digits,
     domain::{At, Error, Result, Value, Zone},
     expr::{Scope, Templated},
     item::{Fields, Item},
@@ -23,6 +24,10 @@ use crate::{
 const MAX_ITEMS: u64 = 1_048_575;
 const MAX_COLUMNS: usize = 16_384;
 const MAX_CELL_CHARACTERS: usize = 32_767;
+const MAX_DIGITS: usize = 15;
+
+/// No byte of the spool becomes more than this many of XML.
+const MAX_GROWTH: u64 = 6;
 
 /// A sheet of an Excel workbook. Text is never a formula.
 #[derive(Deserialize, JsonSchema)]
@@ -53,72 +58,70 @@ fn spool(values: &[Value], out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-struct Formats {
-    date: Format,
-    timestamp: Format,
-    by_scale: Vec<Format>,
-}
-
 impl Xlsx {
     fn build(&self, spool: &File, built: &Path) -> Result<()> {
-        let mut book = Workbook::new();
-        book.set_tempdir(built.parent().unwrap_or(Path::new(".")))?;
-        let sheet = book.add_worksheet_with_constant_memory()?.set_name(&self.sheet)?;
-        let number = |format: &str| Format::new().set_num_format(format);
-        let formats = Formats {
-            date: number("yyyy-mm-dd"),
-            timestamp: number("yyyy-mm-dd hh:mm:ss"),
-            by_scale: (0..=28).map(|scale| number(format!("0.{}", "0".repeat(scale)).trim_end_matches('.'))).collect(),
-        };
-        for (row, line) in (0..).zip(BufReader::new(spool).lines()) {
-            for (column, value) in (0..).zip(serde_json::from_str::<Vec<Value>>(&line?)?) {
-                if row == 0 {
-                    sheet.set_column_width(column, value.to_string().chars().count().clamp(12, 40) as f64 + 6.0)?;
-                }
-                self.write_cell(sheet, (row, column), &value, &formats)?;
-            }
+        let most_bytes = spool.metadata()?.len() * MAX_GROWTH;
+        let mut rows =
+            BufReader::new(spool).lines().map(|line| Result::<_>::Ok(serde_json::from_str::<Vec<Value>>(&line?)?));
+        let header = rows.next().transpose()?.unwrap_or_default();
+        let widths: Vec<usize> = header.iter().map(|name| name.to_string().chars().count().clamp(12, 40) + 6).collect();
+        let mut book = Workbook::begin(File::create(built)?, &self.sheet, &widths, most_bytes)?;
+        for row in [Ok(header)].into_iter().chain(rows) {
+            book.add_row(row?.into_iter().map(|value| self.cell(value)))?;
         }
-        Ok(book.save(built)?)
+        book.finish()
     }
 
     /// What Excel can't hold exactly, such as a 16-digit number or a day before March 1900, is written as text.
-    fn write_cell(
-        &self,
-        sheet: &mut Worksheet,
-        (row, column): (u32, u16),
-        value: &Value,
-        formats: &Formats,
-    ) -> Result<()> {
-        let is_in_range = |day: NaiveDate| Some(day) >= NaiveDate::from_ymd_opt(1900, 3, 1);
-        match (value, value.as_decimal().filter(|number| check_digits(&Value::Decimal(*number)).is_ok())) {
-            (Value::Null, _) => return Ok(()),
-            (_, Some(number)) => sheet.write_number_with_format(
-                row,
-                column,
-                number.to_string().parse::<f64>()?,
-                &formats.by_scale[number.scale() as usize],
-            ),
-            (Value::Float(number), _) if number.is_finite() => sheet.write_number(row, column, *number),
-            (Value::Bool(truth), _) => sheet.write_boolean(row, column, *truth),
-            (Value::Date(day), _) if is_in_range(*day) => {
-                sheet.write_datetime_with_format(row, column, day, &formats.date)
+    fn cell<'a>(&self, value: Value<'a>) -> Cell<'a> {
+        let exact = match &value {
+            Value::Null => Some(Cell::Blank),
+            Value::Bool(truth) => Some(Cell::Bool(*truth)),
+            Value::Int(_) | Value::Decimal(_) => number_cell(&value),
+            Value::Float(number) => {
+                (number.is_normal() || *number == 0.0).then_some(Cell::Number(*number, NumberFormat::General))
             }
-            (Value::Timestamp(instant), _) if is_in_range(instant.date_naive()) => sheet.write_datetime_with_format(
-                row,
-                column,
-                self.zone.clock(*instant).naive_local(),
-                &formats.timestamp,
-            ),
-            _ => sheet.write_string(row, column, value.to_string()),
-        }?;
-        Ok(())
+            Value::Date(day) => serial_day(*day).map(|serial| Cell::Number(serial, NumberFormat::Date)),
+            Value::Timestamp(instant) => self.clock_cell(*instant),
+            _ => None,
+        };
+        exact.unwrap_or_else(|| Cell::Text(value.into_text()))
     }
+
+    /// A cell holds milliseconds and no offset, so it can't tell apart the two passes of an hour that is repeated.
+    fn clock_cell(&self, instant: DateTime<Utc>) -> Option<Cell<'static>> {
+        let clock = self.zone.clock(instant).naive_local();
+        self.zone.instant(clock).ok()?;
+        let format = match clock.nanosecond() {
+            0 => NumberFormat::Seconds,
+            part @ ..1_000_000_000 if part % 1_000_000 == 0 => NumberFormat::Milliseconds,
+            _ => return None,
+        };
+        let part_of_day = (clock.time() - NaiveTime::MIN).num_milliseconds() as f64 / 86_400_000.0;
+        Some(Cell::Number(serial_day(clock.date())? + part_of_day, format))
+    }
+}
+
+fn number_cell(value: &Value) -> Option<Cell<'static>> {
+    let number = value.as_decimal()?;
+    let digits = number.mantissa().unsigned_abs().to_string().trim_end_matches('0').len();
+    let nearest = value.to_string().parse().ok().filter(|_| digits <= MAX_DIGITS)?;
+    Some(Cell::Number(nearest, NumberFormat::Places(number.scale())))
+}
+
+/// Excel's number for a day. It takes 1900 for a leap year, so earlier days have none that all programs agree on.
+fn serial_day(day: NaiveDate) -> Option<f64> {
+    let serial = (day - NaiveDate::from_ymd_opt(1899, 12, 30)?).num_days();
+    (serial > 60 && day.year() <= 9999).then_some(serial as f64)
 }
 
 impl FileFormat for Xlsx {
     fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>> {
         if fields.iter().len() > MAX_COLUMNS {
             return Err(Error::fatal("an Excel sheet holds at most 16,384 columns"));
+        }
+        if fields.names().any(|name| name.encode_utf16().count() > MAX_CELL_CHARACTERS) {
+            return Err(Error::fatal("a field's name is too wide: an Excel cell holds 32,767 characters"));
         }
         spool(&fields.names().map(Value::from).collect::<Vec<_>>(), out)?;
         Ok(fields.names().map(String::from).collect())
@@ -137,11 +140,14 @@ impl FileFormat for Xlsx {
     fn check_count(&self, items: u64) -> Result<()> {
         match items {
             0..=MAX_ITEMS => Ok(()),
-            _ => Err(Error::fatal("Excel's limit is 1,048,576 rows to a sheet; write CSV, or partition the step")),
+            _ => {
+                Err(Error::fatal("Excel's limit is 1,048,576 rows to a sheet").hint("write CSV, or partition the step"))
+            }
         }
     }
 
     fn package(&self, spool: &File, built: &Path) -> Option<Result<()>> {
-        Some(self.build(spool, built))
+        // Half a workbook is of no use, and may be what fills the disk.
+        Some(self.build(spool, built).inspect_err(|_| drop(fs::remove_file(built))))
     }
 }
