@@ -42,6 +42,11 @@ impl Address {
         }
     }
 
+    /// The file, for a database that is one.
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::Sqlite(file) = self { Some(file) } else { None }
+    }
+
     pub fn dialect(&self) -> Dialect {
         match self {
             Self::Sqlite(_) => Dialect::Sqlite,

@@ -56,8 +56,8 @@ pub(super) fn run(attempt: &Attempt, step: &Step, context: &StepContext) -> Resu
 }
 
 pub(super) fn refuse_remote_sqlite(attempt: &Attempt, address: &Address) -> Result<()> {
-    match address {
-        Address::Sqlite(_) if attempt.place.run.is_remote() => {
+    match address.file() {
+        Some(_) if attempt.place.run.is_remote() => {
             Err(Error::fatal("a remote partition can't write to SQLite; write files or to PostgreSQL"))
         }
         _ => Ok(()),

@@ -22,7 +22,7 @@ use crate::{
 #[schemars(rename = "SqlReader")]
 pub(crate) struct Options {
     /// A postgres:// URL, or the path of a SQLite file.
-    db: Templated<String>,
+    pub(super) db: Templated<String>,
     query: Sql,
     /// The value of each :name in the query.
     #[serde(default)]
