@@ -49,6 +49,7 @@ fn a_refusal_names_what_to_set() {
         ("types: {v: decimal}, currency: '1'", "v\n15\n", "`currency` must be"),
         ("types: {v: decimal}, currency: '.'", "v\n.5\n", "`currency` must be"),
         ("types: {v: decimal}, currency: EUR", "v;w\nEUR 1,5;\n", "`thousands`"),
+        ("types: {v: date}", "v\nN/A\n", "`nulls`"),
         ("types: {}", "v,V\n1,2\n", "`columns`"),
     ];
     each(cases, |(options, content, words)| {

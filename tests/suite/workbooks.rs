@@ -109,19 +109,20 @@ fn only_a_text_field_takes_the_zeros_of_its_format() {
 
 #[test]
 fn a_refusal_says_what_to_do() {
-    let cases: [(Vec<u8>, &[&str]); 9] = [
+    let cases: [(Vec<u8>, &[&str]); 10] = [
         (workbook(&[("Notes", "visible", &[&["Read me"]]), ("Data", "visible", &[])]), &["`a`", "`sheet`", "`Data`"]),
         (workbook(&[("Data", "hidden", &[&["a"]])]), &["visible", "`sheet`", "`Data`"]),
         (one_sheet(&[]), &["empty", "`sheet`"]),
         (one_sheet(&[&["a", "A"]]), &["repeated", "rename"]),
         (one_sheet(&[&["a", UNCALCULATED]]), &["header", "formula"]),
+        (one_sheet(&[&["a"], &["46085"]]), &["46085", "format the cell as a date"]),
         (Vec::new(), &["empty", "copied whole"]),
         (one_sheet(&[&["a"]])[..200].to_vec(), &["copied whole"]),
         (b"\xd0\xcf\x11\xe0\xa1\xb1".to_vec(), &[".xls", "password"]),
         (b"a\n1\n".to_vec(), &["`csv`"]),
     ];
     each(0..cases.len(), |at| {
-        assert_mentions(reading("types: {a: int}", "", cases[at].0.clone()).run(&[], 1).message(), cases[at].1);
+        assert_mentions(reading("types: {a: date}", "", cases[at].0.clone()).run(&[], 1).message(), cases[at].1);
     });
 }
 

@@ -149,7 +149,7 @@ impl Typing {
     pub fn parse<'a>(&self, text: &'a str, column: &Column) -> Result<Value<'a>> {
         match &column.declared {
             _ if self.is_null(text) => Ok(Value::Null),
-            Some(declared) => self.conventions.parse(text, declared).map_err(|error| column.locate(error)),
+            Some(declared) => self.conventions.parse(text, declared).map_err(|error| column.refuse(text, error)),
             None => Ok(text.into()),
         }
     }
@@ -192,6 +192,15 @@ impl Column {
     #[cold]
     pub fn locate(&self, error: Error) -> Error {
         error.at(format_args!("field `{}`", self.name))
+    }
+
+    /// Locates the error, and points to `nulls` if the text looks like a way of saying that there is no value.
+    #[cold]
+    pub fn refuse(&self, text: &str, error: Error) -> Error {
+        let (text, error) = (text.trim(), self.locate(error));
+        let words = ["na", "n/a", "n.a.", "nan", "null", "none", "\\n", "-", "--", "–", "?"];
+        let is_placeholder = text.starts_with('#') || words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        if is_placeholder { error.hint("if it means no value, list it in a file reader's `nulls`") } else { error }
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
     typing::{Column, HEADER_SEARCH_LINES, Typing, fields_of, file_options, header_names, positions_in},
 };
 use crate::{
-    domain::{At, Error, ErrorKind, Result, Type, Value},
+    domain::{At, DeclaredType, Error, ErrorKind, Result, Type, Value},
     expr::Templated,
     item::{Checkpoint, Fields, NewItem, StepContext},
     store,
@@ -196,11 +196,18 @@ impl XlsxReader {
         let value = match &cell.content {
             Content::Value(value) => value.borrowed(),
             Content::Unreadable(cell) if self.typing.is_null(&cell.text) => return Ok(Value::Null),
-            Content::Unreadable(cell) => return Err(column.locate(cell.error.clone())),
+            Content::Unreadable(cell) => return Err(column.refuse(&cell.text, cell.error.clone())),
             Content::Uncalculated => return Err(column.locate(uncalculated())),
         };
         if cell.content.is_empty_text() && declared.or(self.kinds[field]).is_some_and(|kind| kind != Type::Text) {
             return Ok(Value::Null);
+        }
+        let wants_date = |declared: &DeclaredType| {
+            matches!(declared.kind, Type::Date | Type::Timestamp) && declared.format.is_none()
+        };
+        if value.as_decimal().is_some() && column.declared.as_ref().is_some_and(wants_date) {
+            let error = Error::parse(format_args!("the cell holds the number {value}, not a date"));
+            return Err(column.locate(error).hint("format the cell as a date, or the type as in date(%Y%m%d)"));
         }
         let format = self.sheet.format_of(cell).filter(|_| declared == Some(Type::Text));
         match format.and_then(|format| zeros::with_zeros(value.as_decimal()?, format)) {
