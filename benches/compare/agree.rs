@@ -1,4 +1,4 @@
-//! Checks an output against the floor's, row by row and in order. Only the quoting may differ.
+//! Checks an output against the right one, row by row and in order. Only the quoting may differ.
 
 use std::path::Path;
 
@@ -11,6 +11,11 @@ use crate::Result;
 /// Checks a CSV file, header included.
 pub fn csv(expected: &Path, found: &Path) -> Result<()> {
     compare(records(expected)?, records(found)?)
+}
+
+/// Checks a CSV file against rows that are worked out as they are needed, the header first.
+pub fn csv_with_rows(expected: impl Iterator<Item = Vec<String>>, found: &Path) -> Result<()> {
+    compare(expected.map(|row| Ok(row.into())), records(found)?)
 }
 
 /// Checks the table `orders` of a SQLite file.

@@ -10,6 +10,9 @@ use crate::Result;
 /// The file, in a timed command's folder, that receives its standard output.
 pub const STDOUT: &str = "stdout";
 
+/// A contender whose start should not count writes its own wall and CPU seconds to this file, in its folder.
+pub const OWN_TIME: &str = "own-time";
+
 /// What a run cost. The CPU time includes the children that it waited for; the peak is that of the largest process.
 #[derive(Clone, Copy)]
 pub struct Cost {
@@ -40,10 +43,16 @@ pub fn measure(command: &Command, folder: &Path) -> Result<Cost> {
     let wall = started.elapsed().as_secs_f64();
     require_success(command, status, &[fs::read(folder.join(STDOUT))?, fs::read(folder.join("stderr"))?])?;
 
-    let report = fs::read_to_string(folder.join("cost"))?;
+    let [user, system, kibibytes] = figures_in(&folder.join("cost"))?;
+    let own_time = folder.join(OWN_TIME);
+    let [wall, cpu] = if own_time.exists() { figures_in(&own_time)? } else { [wall, user + system] };
+    Ok(Cost { wall, cpu, peak: kibibytes * 1024.0 / 1e6 })
+}
+
+fn figures_in<const N: usize>(file: &Path) -> Result<[f64; N]> {
+    let report = fs::read_to_string(file)?;
     let figures: Vec<f64> = report.split_whitespace().map_while(|figure| figure.parse().ok()).collect();
-    let [user, system, kibibytes] = figures[..] else { return Err(format!("GNU time reported {report:?}").into()) };
-    Ok(Cost { wall, cpu: user + system, peak: kibibytes * 1024.0 / 1e6 })
+    figures.try_into().map_err(|_| format!("{} holds {report:?}, not {N} figures", file.display()).into())
 }
 
 /// Runs `command` and returns what it printed.

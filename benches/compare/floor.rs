@@ -27,7 +27,7 @@ struct Finished<'a> {
 /// This program again, as a process that only calls [`run`].
 pub fn command(output: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(["--floor", output]);
+    command.args(["--debug", "--floor", output]);
     Ok(command)
 }
 

@@ -1,6 +1,7 @@
 //! The orders that contenders read, and the rows that they must turn them into.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -9,12 +10,17 @@ use crate::{Result, floor, interrupt};
 
 /// The input, as seen from the folder of a run. A relative path needs no quoting in YAML, SQL or psql.
 pub const INPUT: &str = "../orders.csv";
+/// The same orders as JSON Lines.
+pub const JSON_LINES_INPUT: &str = "../orders.jsonl";
 /// The finished rows, as seen from the folder of a run.
 pub const EXPECTED: &str = "../expected.csv";
 /// What a run writes when the work ends in a CSV file.
 pub const CSV_OUTPUT: &str = "out.csv";
 /// What a run writes when the work ends in SQLite.
 pub const SQLITE_OUTPUT: &str = "out.db";
+
+/// The names of an order's fields.
+pub const HEADER: [&str; 8] = ["id", "customer", "date", "country", "status", "qty", "price", "note"];
 
 const COUNTRIES: [&str; 8] = ["de", "fr", "gb", "us", "jp", "br", "in", "se"];
 const STATUSES: [&str; 10] =
@@ -44,21 +50,54 @@ pub struct Orders {
 impl Orders {
     /// Writes `rows` orders, the same ones every time, into `folder`, where [`INPUT`] and [`EXPECTED`] look for them.
     pub fn generate(folder: &Path, rows: u64) -> Result<Self> {
-        let (input, expected) = (folder.join("orders.csv"), folder.join("expected.csv"));
-        let mut writer = csv::Writer::from_path(&input)?;
-        writer.write_record(["id", "customer", "date", "country", "status", "qty", "price", "note"])?;
-        for id in 1..=rows {
-            interrupt::check()?;
-            writer.write_record(order(id))?;
-        }
-        writer.flush()?;
+        let (input, expected) = (write_csv(folder, rows)?, folder.join("expected.csv"));
         floor::run(&input, &expected)?;
-        println!("{rows} orders, {:.1} MB", fs::metadata(&input)?.len() as f64 / 1e6);
         Ok(Self { input, expected })
     }
 }
 
-fn order(id: u64) -> [String; 8] {
+/// Writes only the orders, and returns their path.
+pub fn write_csv(folder: &Path, rows: u64) -> Result<PathBuf> {
+    write_table(folder, "orders", HEADER, (1..=rows).map(order))
+}
+
+/// Writes `NAME.csv`, says how large it is, and returns its path.
+pub fn write_table<const N: usize>(
+    folder: &Path,
+    name: &str,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<PathBuf> {
+    let path = folder.join(name).with_extension("csv");
+    let (mut writer, mut count) = (csv::Writer::from_path(&path)?, 0_u64);
+    writer.write_record(header)?;
+    for row in rows {
+        interrupt::check()?;
+        writer.write_record(row)?;
+        count += 1;
+    }
+    writer.flush()?;
+    println!("{count} {name}, {:.1} MB", fs::metadata(&path)?.len() as f64 / 1e6);
+    Ok(path)
+}
+
+/// Writes the orders where [`JSON_LINES_INPUT`] looks for them, with their numbers as JSON numbers.
+pub fn write_json_lines(folder: &Path, rows: u64) -> Result<()> {
+    let path = folder.join("orders.jsonl");
+    let mut file = BufWriter::new(File::create(&path)?);
+    for [id, customer, date, country, status, qty, price, note] in (1..=rows).map(order) {
+        interrupt::check()?;
+        let note = serde_json::to_string(&note)?;
+        write!(file, r#"{{"id":{id},"customer":"{customer}","date":"{date}","country":"{country}","#)?;
+        writeln!(file, r#""status":"{status}","qty":{qty},"price":{price},"note":{note}}}"#)?;
+    }
+    file.flush()?;
+    println!("as JSON Lines, {:.1} MB", fs::metadata(&path)?.len() as f64 / 1e6);
+    Ok(())
+}
+
+/// The order with this id, in the order of [`HEADER`].
+pub fn order(id: u64) -> [String; 8] {
     let mut draws = 0;
     let mut below = |limit: usize| {
         draws += 1;

@@ -93,6 +93,22 @@ impl Medians {
     pub fn ratio(&self, name: &str, other: &str) -> Option<f64> {
         Some(self.of(name)?.wall / self.of(other)?.wall)
     }
+
+    /// The wall time of `name` divided by the least of the others'.
+    pub fn ratio_to_fastest(&self, name: &str, others: &[impl AsRef<str>]) -> Option<f64> {
+        others.iter().filter_map(|other| self.ratio(name, other.as_ref())).reduce(f64::max)
+    }
+}
+
+/// The name of a contender in a race that has several kinds of work.
+pub fn label(tool: &str, work: &str) -> String {
+    format!("{tool}, {work}")
+}
+
+/// The middle of figures that are not empty.
+pub fn median_of(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    median(&figures)
 }
 
 fn sorted(costs: &[Cost], figure: impl Fn(&Cost) -> f64) -> Vec<f64> {

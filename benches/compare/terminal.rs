@@ -27,7 +27,7 @@ pub struct Console {
 impl Console {
     /// Opens it on `target`, with the repository in `folder`.
     pub fn open(folder: &Path, target: &Path) -> Result<Self> {
-        let product = product::command(folder);
+        let product = product::CURRENT.command(folder);
         let mut command = CommandBuilder::new(product.get_program());
         product.get_envs().for_each(|(name, value)| command.env(name, value.unwrap_or_default()));
         command.cwd(folder);

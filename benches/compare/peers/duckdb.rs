@@ -4,10 +4,33 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::command;
-use crate::orders::{CSV_OUTPUT, INPUT};
+use crate::orders::{CSV_OUTPUT, INPUT, JSON_LINES_INPUT};
+use crate::set_work::{PAYMENTS, Work};
 
 /// Its name in the results.
 pub const NAME: &str = "DuckDB";
+
+/// Its name when it is set up to save memory.
+pub const FRUGAL: &str = "DuckDB, small buffers";
+
+/// How it is told to use memory.
+#[derive(Clone, Copy)]
+pub enum Memory {
+    /// As it likes.
+    Default,
+    /// As little as still does the work.
+    Frugal,
+}
+
+impl Memory {
+    /// The options of `read_csv`, each with a comma before it.
+    fn buffers(self) -> &'static str {
+        match self {
+            Self::Default => "",
+            Self::Frugal => ", buffer_size = 2097152",
+        }
+    }
+}
 
 /// The shell's path, unless it is missing.
 pub fn find() -> Option<PathBuf> {
@@ -18,17 +41,61 @@ pub fn find() -> Option<PathBuf> {
 }
 
 /// Writes the finished rows to a CSV file. Fields that only pass through stay text, as they do for batch-tui.
-pub fn command(shell: &Path) -> Command {
-    let copy = format!(
-        "COPY (
-           SELECT * REPLACE (upper(country) AS country), qty * price AS total
-           FROM read_csv('{INPUT}', auto_detect = false, header = true, delim = ',', quote = '\"', escape = '\"',
-             columns = {{'id': 'VARCHAR', 'customer': 'VARCHAR', 'date': 'VARCHAR', 'country': 'VARCHAR',
-               'status': 'VARCHAR', 'qty': 'INTEGER', 'price': 'DECIMAL(8, 2)', 'note': 'VARCHAR'}})
-           WHERE status <> 'cancelled'
-         ) TO '{CSV_OUTPUT}' (HEADER)"
-    );
+pub fn finish_csv(shell: &Path, memory: Memory) -> Command {
+    let orders = read_csv(INPUT, &order_columns("VARCHAR", true), memory);
+    // Every thread needs buffers of its own.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    copy(shell, &finished(&orders), matches!(memory, Memory::Frugal).then_some(32 * cores.max(2)))
+}
+
+/// The same from JSON Lines.
+pub fn finish_json_lines(shell: &Path) -> Command {
+    let columns = order_columns("BIGINT", true);
+    let orders = format!("read_json('{JSON_LINES_INPUT}', format = 'newline_delimited', columns = {{{columns}}})");
+    copy(shell, &finished(&orders), None)
+}
+
+/// Writes the result of a piece of work on the whole set, in at most `megabytes`.
+pub fn set_work(shell: &Path, work: Work, megabytes: usize, memory: Memory) -> Command {
+    let orders = |id, with_amounts| read_csv(INPUT, &order_columns(id, with_amounts), memory);
+    let query = match work {
+        // Its sort is not stable. The ids are in input order.
+        Work::Sort => format!("SELECT * FROM {} ORDER BY customer, id", orders("BIGINT", false)),
+        Work::Group => format!(
+            "SELECT customer, count(*) AS orders, sum(qty * price) AS revenue FROM {} GROUP BY customer ORDER BY customer",
+            orders("VARCHAR", true)
+        ),
+        Work::Join => format!(
+            "SELECT o.*, paid_on, amount FROM {} o LEFT JOIN {} ON order_id = id ORDER BY id",
+            orders("BIGINT", false),
+            read_csv(PAYMENTS, "'order_id': 'BIGINT', 'paid_on': 'VARCHAR', 'amount': 'VARCHAR'", memory)
+        ),
+    };
+    copy(shell, &query, Some(megabytes))
+}
+
+fn order_columns(id: &str, with_amounts: bool) -> String {
+    let (qty, price) = if with_amounts { ("INTEGER", "DECIMAL(8, 2)") } else { ("VARCHAR", "VARCHAR") };
+    format!(
+        "'id': '{id}', 'customer': 'VARCHAR', 'date': 'VARCHAR', 'country': 'VARCHAR', 'status': 'VARCHAR',
+         'qty': '{qty}', 'price': '{price}', 'note': 'VARCHAR'"
+    )
+}
+
+fn read_csv(path: &str, columns: &str, memory: Memory) -> String {
+    let layout = r#"auto_detect = false, header = true, delim = ',', quote = '"', escape = '"'"#;
+    format!("read_csv('{path}', {layout}, columns = {{{columns}}}{})", memory.buffers())
+}
+
+fn finished(orders: &str) -> String {
+    format!(
+        "SELECT * REPLACE (upper(country) AS country), qty * price AS total FROM {orders} WHERE status <> 'cancelled'"
+    )
+}
+
+fn copy(shell: &Path, query: &str, megabytes: Option<usize>) -> Command {
+    let limit = megabytes.map(|limit| format!("SET memory_limit = '{limit}MB'; ")).unwrap_or_default();
     let mut command = Command::new(shell);
-    command.args(["-init", "/dev/null", "-bail", "-c", &copy]);
+    command.args(["-init", "/dev/null", "-bail", "-c", &format!("{limit}COPY ({query}) TO '{CSV_OUTPUT}' (HEADER)")]);
     command
 }

@@ -2,6 +2,7 @@
 
 pub mod duckdb;
 pub mod miller;
+pub mod polars;
 pub mod spring_batch;
 pub mod sqlite_shell;
 

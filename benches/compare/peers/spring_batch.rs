@@ -38,7 +38,8 @@ impl SpringBatch {
     /// Runs the job with its repository in `database`, and its rows in the table `orders` there or else in `file`.
     pub fn command(&self, database: &str, file: Option<&str>) -> Command {
         let mut command = Command::new("java");
-        command.args(["-XX:+UseParallelGC", "-cp", &self.class_path, "bench.OrdersJob", INPUT, database]).args(file);
+        command.args(["-XX:+UseParallelGC", "-Xmx64m"]);
+        command.args(["-cp", &self.class_path, "bench.OrdersJob", INPUT, database]).args(file);
         command
     }
 }

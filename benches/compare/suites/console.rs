@@ -39,7 +39,7 @@ const FILL: &str = "
 pub fn run(setup: &Setup) -> Result<()> {
     let (folder, count) = (setup.folder, (setup.rows / 2).max(KEYS + 1));
     println!("\n{count} executions");
-    command::output(&mut product::job(folder, "- id: only\n  set: {answer: 42}\n")?)?;
+    command::output(&mut product::CURRENT.job(folder, "- id: only\n  set: {answer: 42}\n")?)?;
     rusqlite::Connection::open(folder.join("repository.db"))?
         .execute_batch(&FILL.replace("{count}", &count.to_string()))?;
     let mut console = opening(setup, &format!("#{count} bench"))?;
@@ -51,8 +51,8 @@ pub fn run(setup: &Setup) -> Result<()> {
     drop(console);
 
     println!("\nand an execution of {PARTITIONS} partitions");
-    command::output(&mut product::job(folder, &partitioned(PARTITIONS, PARTITIONS))?)?;
-    product::partitioned_step(folder, "work", PARTITIONS, PARTITIONS)?;
+    command::output(&mut product::CURRENT.job(folder, &partitioned(PARTITIONS, PARTITIONS))?)?;
+    product::CURRENT.partitioned_step(folder, "work", PARTITIONS, PARTITIONS)?;
     let mut console = opening(setup, "work 10,000/10,000")?;
     Under(50.0).judge("ms, to unfold", Some(console.press("j ")?.shows(" 2 of 10,002")?));
     judge_keys(&mut console, |pressed| format!(" {} of 10,002", pressed + 2))?;
@@ -67,7 +67,7 @@ pub fn run(setup: &Setup) -> Result<()> {
         let (mut alone, mut watched) = (Vec::new(), Vec::new());
         // Neither always runs first.
         for is_watched in [false, true, true, false].repeat(setup.rounds) {
-            let mut job = product::job(folder, &step)?;
+            let mut job = product::CURRENT.job(folder, &step)?;
             latest += 1;
             if is_watched {
                 Console::open(folder, &folder.join("job.yaml"))?.shows(&format!("#{latest} bench · ✓ COMPLETED"))?;
@@ -113,7 +113,7 @@ fn opening(setup: &Setup, text: &str) -> Result<Console> {
     let (mut lists, mut frames) = (Vec::new(), Vec::new());
     for _ in 0..setup.rounds {
         let started = Instant::now();
-        command::output(product::command(setup.folder).arg("list"))?;
+        command::output(product::CURRENT.command(setup.folder).arg("list"))?;
         lists.push(started.elapsed().as_secs_f64() * 1000.0);
         frames.push(Console::open(setup.folder, setup.folder)?.shows(text)?);
     }
@@ -134,8 +134,9 @@ fn judge_keys(console: &mut Console, answer: impl Fn(u64) -> String) -> Result<(
 
 /// As the repository records it, which leaves out the console's own start.
 fn seconds_of_latest(folder: &Path) -> Result<f64> {
-    let listed: Value =
-        serde_json::from_str(&command::output(product::command(folder).args(["list", "--limit", "1", "--json"]))?)?;
+    let listed: Value = serde_json::from_str(&command::output(
+        product::CURRENT.command(folder).args(["list", "--limit", "1", "--json"]),
+    )?)?;
     let time = |field: &str| -> Result<DateTime<Utc>> {
         Ok(listed[0][field].as_str().ok_or("the run has not ended")?.parse()?)
     };
@@ -149,7 +150,7 @@ fn purge(folder: &Path) -> Result<()> {
         files.map(|file| file.len()).sum::<u64>() as f64 / 1e6
     };
     let (before, started) = (megabytes(), Instant::now());
-    command::output(product::command(folder).args(["purge", "--older-than", "1ms"]))?;
+    command::output(product::CURRENT.command(folder).args(["purge", "--older-than", "1ms"]))?;
     println!("\npurging all of {before:.0} MB took {:.1} s", started.elapsed().as_secs_f64());
     Under(1.0).judge("MB left", Some(megabytes()));
     Ok(())

@@ -20,7 +20,7 @@ pub fn run(setup: &Setup) -> Result<()> {
         let step = product::csv_step_from(&format!("{input:?}"));
         race.enter(
             name,
-            move |folder| product::job(folder, &step),
+            move |folder| product::CURRENT.job(folder, &step),
             move |folder| agree::csv(&expected, &folder.join(CSV_OUTPUT)),
         );
     }

@@ -34,17 +34,18 @@ pub fn run(setup: &Setup) -> Result<()> {
     println!("{rows} items");
     let first_sum = OnceCell::new();
     let check = |folder: &Path| {
-        let step = product::partitioned_step(folder, "hash", 2, rows)?;
+        let step = product::CURRENT.partitioned_step(folder, "hash", 2, rows)?;
         let sum = step["context"]["digit_count"].as_u64().ok_or("the step's context has no digit_count")?;
         let first = *first_sum.get_or_init(|| sum);
         if sum == first { Ok(()) } else { Err(format!("the sum is {sum}, but was {first} in the first run").into()) }
     };
 
     let mut race = Race::default();
-    for (name, threads) in [(ONE_THREAD, 1), (TWO_THREADS, 2)] {
+    // Left to itself, a single partition would use every core.
+    for (name, threads, limit) in [(ONE_THREAD, 1, "    threads: 1\n"), (TWO_THREADS, 2, "")] {
         let plan = format!("range: {{from: 1, to: {rows}, count: 2}}");
-        let step = format!("- id: hash\n  partition:\n    {plan}\n    threads: {threads}{CHUNK}");
-        race.enter(name, move |folder| product::job(folder, &step), check);
+        let step = format!("- id: hash\n  partition:\n    {plan}\n    threads: {threads}{CHUNK}{limit}");
+        race.enter(name, move |folder| product::CURRENT.job(folder, &step), check);
     }
     AtLeast(1.7).judge("one thread / two threads", race.run(setup)?.ratio(ONE_THREAD, TWO_THREADS));
     Ok(())

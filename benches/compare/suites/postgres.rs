@@ -25,7 +25,7 @@ pub fn run(setup: &Setup) -> Result<()> {
         agree::csv(&orders.expected, &folder.join(CSV_OUTPUT))
     };
     let writer = format!("sql: {{db: {:?}, table: orders}}", server.url());
-    let step = product::orders_step(INPUT, "id: int, date: date, qty: int, price: decimal", &writer);
+    let step = &product::orders_step(INPUT, "id: int, date: date, qty: int, price: decimal", &writer);
     let copy = || {
         let mut psql = server.psql();
         psql.args(["-c", &format!("\\copy orders FROM '{EXPECTED}' (FORMAT csv, HEADER)")]);
@@ -33,7 +33,9 @@ pub fn run(setup: &Setup) -> Result<()> {
     };
 
     let mut race = Race::default();
-    race.enter(product::NAME, |folder| reset(server).and(product::job(folder, &step)), check);
+    for build in setup.builds() {
+        race.enter(build.name, move |folder| reset(server).and(build.job(folder, step)), check);
+    }
     race.enter(COPY, |_| reset(server).map(|()| copy()), check);
     if let Some(job) = SpringBatch::build()? {
         // Sends a chunk as multi-row inserts.
@@ -45,6 +47,7 @@ pub fn run(setup: &Setup) -> Result<()> {
     let medians = race.run(setup)?;
     AtMost(1.5).judge("batch-tui / \\copy", medians.ratio(product::NAME, COPY));
     AtLeast(4.0).judge("Spring Batch / batch-tui", medians.ratio(spring_batch::NAME, product::NAME));
+    setup.judge_against_baseline(product::NAME, medians.ratio(product::NAME, product::BASELINE));
     Ok(())
 }
 

@@ -1,17 +1,15 @@
 //! What it costs to run partitions elsewhere: in time on Slurm, and in the coordinator's CPU.
 
-use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
-
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use super::Setup;
 use crate::orders::{CSV_OUTPUT, Orders};
-use crate::race::{Race, median};
+use crate::product::Build;
+use crate::race::{Race, label, median_of};
 use crate::target::Target::AtMost;
-use crate::{Result, agree, command, interrupt, product};
+use crate::{Result, agree, command, cpu, interrupt, product};
 
 const ON_SLURM: &str = "one partition on Slurm";
 const LOCAL: &str = "one partition, --local";
@@ -42,26 +40,29 @@ pub fn run(setup: &Setup) -> Result<()> {
 
 /// W1 as one partition. The nodes must see the binary and `TMPDIR` at the same paths.
 fn slurm(setup: &Setup) -> Result<()> {
-    let ratio = if command::output(&mut Command::new("sinfo")).is_ok() {
-        let orders = Orders::generate(setup.folder, setup.rows)?;
-        let check = |folder: &Path| agree::csv(&orders.expected, &folder.join(CSV_OUTPUT));
-        let step = product::csv_step() + ONE_PARTITION;
-        let local = |folder: &Path| {
-            let mut command = product::job(folder, &step)?;
-            command.arg("--local");
-            Ok(command)
-        };
-
-        let mut race = Race::default();
-        race.enter(ON_SLURM, |folder| product::job(folder, &step), check);
-        race.enter(LOCAL, local, check);
-        println!("CPU and memory on Slurm are the coordinator's and srun's, without the worker's");
-        race.run(setup)?.ratio(ON_SLURM, LOCAL)
-    } else {
+    if command::output(&mut Command::new("sinfo")).is_err() {
         println!("Slurm: MISSING; run this suite on a cluster, where `sinfo` works");
-        None
+        AtMost(1.15).judge("Slurm / local", None);
+        return Ok(());
+    }
+    let orders = Orders::generate(setup.folder, setup.rows)?;
+    let check = |folder: &Path| agree::csv(&orders.expected, &folder.join(CSV_OUTPUT));
+    let step = &(product::csv_step() + ONE_PARTITION);
+    let local = |folder: &Path| {
+        let mut command = product::CURRENT.job(folder, step)?;
+        command.arg("--local");
+        Ok(command)
     };
-    AtMost(1.15).judge("Slurm / local", ratio);
+
+    let mut race = Race::default();
+    for build in setup.builds() {
+        race.enter(&label(build.name, ON_SLURM), move |folder| build.job(folder, step), check);
+    }
+    race.enter(LOCAL, local, check);
+    println!("CPU and memory on Slurm are the coordinator's and srun's, without the worker's");
+    let (medians, current) = (race.run(setup)?, label(product::NAME, ON_SLURM));
+    AtMost(1.15).judge("Slurm / local", medians.ratio(&current, LOCAL));
+    setup.judge_against_baseline("on Slurm", medians.ratio(&current, &label(product::BASELINE, ON_SLURM)));
     Ok(())
 }
 
@@ -76,50 +77,41 @@ fn coordinator(setup: &Setup) -> Result<()> {
     remote: {{command: [env]}}{THROTTLED_CHUNK}"
     );
 
-    let (mut walls, mut cpus) = (Vec::new(), Vec::new());
+    let mut costs: Vec<_> = setup.builds().map(|build| (build, Vec::new(), Vec::new())).collect();
     for _ in 0..setup.rounds {
-        interrupt::check()?;
-        let folder = tempfile::tempdir_in(setup.folder)?;
-        let started = Instant::now();
-        cpus.push(own_cpu(&mut product::job(folder.path(), &step)?, &folder.path().join("log"))?);
-        walls.push(started.elapsed().as_secs_f64());
-        product::partitioned_step(folder.path(), "parts", IN_FLIGHT, items)?;
-        require_overlap(folder.path())?;
+        for (build, walls, cpus) in &mut costs {
+            interrupt::check()?;
+            let folder = tempfile::tempdir_in(setup.folder)?;
+            let started = Instant::now();
+            cpus.push(cpu::of_process(&mut build.job(folder.path(), &step)?, folder.path())?);
+            walls.push(started.elapsed().as_secs_f64());
+            build.partitioned_step(folder.path(), "parts", IN_FLIGHT, items)?;
+            require_overlap(*build, folder.path())?;
+        }
     }
 
-    let [wall, cpu] = [walls, cpus].map(|mut figures| {
-        figures.sort_by(f64::total_cmp);
-        median(&figures)
-    });
-    let cores = cpu / wall;
     println!("\n{IN_FLIGHT} partitions in flight, each at ten chunks a second; median of {}", setup.rounds);
-    println!("the coordinator alone: {cpu:.2} s of CPU in {wall:.2} s, {:.1}% of a core", cores * 100.0);
-    println!("an estimate, if that grows in proportion: {:.0} partitions would fill a core", IN_FLIGHT as f64 / cores);
+    let mut medians = Vec::new();
+    for (Build { name, .. }, walls, cpus) in costs {
+        let (wall, cpu) = (median_of(walls), median_of(cpus));
+        let cores = cpu / wall;
+        println!("{name}, the coordinator alone: {cpu:.2} s of CPU in {wall:.2} s, {:.1}% of a core", cores * 100.0);
+        println!(
+            "an estimate, if that grows in proportion: {:.0} partitions would fill a core",
+            IN_FLIGHT as f64 / cores
+        );
+        medians.push((wall, cpu));
+    }
+    if let [(wall, cpu), (baseline_wall, baseline_cpu)] = medians[..] {
+        setup.judge_against_baseline("time in flight", Some(wall / baseline_wall));
+        setup.judge_against_baseline("the coordinator's CPU", Some(cpu / baseline_cpu));
+    }
     Ok(())
 }
 
-/// Runs `command` and returns the CPU seconds of that process alone. GNU time would add those of its workers.
-fn own_cpu(command: &mut Command, log: &Path) -> Result<f64> {
-    let ticks_a_second: f64 = command::output(Command::new("getconf").arg("CLK_TCK"))?.parse()?;
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(log)?).spawn()?;
-    // Until it is reaped, an exited process keeps its final counts in /proc.
-    waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
-    let stat = fs::read_to_string(format!("/proc/{}/stat", child.id()));
-    command::require_success(command, child.wait()?, &[fs::read(log)?])?;
-
-    // utime and stime are fields 14 and 15. The name, field 2, may hold spaces, so count from its end.
-    let stat = stat?;
-    let (_, after_name) = stat.rsplit_once(')').ok_or("/proc gave no process name")?;
-    let mut ticks = 0.0;
-    for field in after_name.split_whitespace().skip(11).take(2) {
-        ticks += field.parse::<f64>()?;
-    }
-    Ok(ticks / ticks_a_second)
-}
-
 /// Checks that every partition had started before any ended, or the figures would be for fewer than they claim.
-fn require_overlap(folder: &Path) -> Result<()> {
-    let steps = product::completed_steps(folder, IN_FLIGHT + 1)?;
+fn require_overlap(build: Build, folder: &Path) -> Result<()> {
+    let steps = build.completed_steps(folder, IN_FLIGHT + 1)?;
     // Timestamps of one format in UTC sort as text.
     let times = |key: &'static str| steps.iter().filter_map(move |step| step[key].as_str());
     match (times("started_at").max(), times("ended_at").min()) {

@@ -24,8 +24,8 @@ pub fn run(setup: &Setup) -> Result<()> {
         let steps: String = (1..=count).map(|number| format!("- id: s{number}\n  sleep: 0s\n")).collect();
         race.enter(
             &format!("{count} steps"),
-            move |folder| product::job(folder, &steps),
-            move |folder| product::completed_steps(folder, count).map(drop),
+            move |folder| product::CURRENT.job(folder, &steps),
+            move |folder| product::CURRENT.completed_steps(folder, count).map(drop),
         );
     }
     for count in COUNTS {
@@ -33,8 +33,8 @@ pub fn run(setup: &Setup) -> Result<()> {
         let step = format!("- id: parts\n  partition:\n    range: {{from: 1, to: {items}, count: {count}}}{CHUNK}");
         race.enter(
             &format!("{count} partitions"),
-            move |folder| product::job(folder, &step),
-            move |folder| product::partitioned_step(folder, "parts", count, items).map(drop),
+            move |folder| product::CURRENT.job(folder, &step),
+            move |folder| product::CURRENT.partitioned_step(folder, "parts", count, items).map(drop),
         );
     }
 

@@ -23,10 +23,12 @@ pub fn run(setup: &Setup) -> Result<()> {
     let orders = Orders::generate(setup.folder, setup.rows)?;
     let check = |folder: &Path| agree::sqlite(&orders.expected, &folder.join(SQLITE_OUTPUT));
     let writer = format!("sql: {{db: {SQLITE_OUTPUT}, table: orders}}");
-    let step = product::orders_step(INPUT, "id: int, qty: int, price: decimal", &writer);
+    let step = &product::orders_step(INPUT, "id: int, qty: int, price: decimal", &writer);
 
     let mut race = Race::default();
-    race.enter(product::NAME, |folder| create(folder, JOURNAL_FOR_CHUNKS).and(product::job(folder, &step)), check);
+    for build in setup.builds() {
+        race.enter(build.name, move |folder| create(folder, JOURNAL_FOR_CHUNKS).and(build.job(folder, step)), check);
+    }
     race.enter(floor::NAME, |folder| create(folder, JOURNAL_FOR_ONE_COMMIT).and(floor::command(SQLITE_OUTPUT)), check);
     if sqlite_shell::find() {
         let prepare = |folder: &Path| create(folder, JOURNAL_FOR_ONE_COMMIT).map(|()| sqlite_shell::command());
@@ -42,6 +44,7 @@ pub fn run(setup: &Setup) -> Result<()> {
     let medians = race.run(setup)?;
     AtMost(1.1).judge("batch-tui / floor", medians.ratio(product::NAME, floor::NAME));
     AtLeast(4.0).judge("Spring Batch / batch-tui", medians.ratio(spring_batch::NAME, product::NAME));
+    setup.judge_against_baseline(product::NAME, medians.ratio(product::NAME, product::BASELINE));
     Ok(())
 }
 

@@ -1,9 +1,7 @@
 //! A one-step job from start to exit, on a repository that already exists.
 
-use std::fs;
-
 use super::Setup;
-use crate::race::Race;
+use crate::race::{Race, label};
 use crate::target::Target::Under;
 use crate::{Result, command, product};
 
@@ -12,19 +10,24 @@ const JOBS: [(&str, &str); 2] =
 
 pub fn run(setup: &Setup) -> Result<()> {
     let mut race = Race::default();
-    for (index, (name, step)) in JOBS.into_iter().enumerate() {
+    for (build, (name, step)) in setup.builds().flat_map(|build| JOBS.map(|job| (build, job))) {
         // The repository lives outside the folder of a run, so that it outlasts it.
-        let home = setup.folder.join(index.to_string());
-        fs::create_dir(&home)?;
-        command::output(&mut product::job(&home, step)?)?;
+        let home = tempfile::tempdir_in(setup.folder)?.keep();
+        command::output(&mut build.job(&home, step)?)?;
         let checked = home.clone();
-        race.enter(name, move |_| product::job(&home, step), move |_| product::completed_steps(&checked, 1).map(drop));
+        race.enter(
+            &label(build.name, name),
+            move |_| build.job(&home, step),
+            move |_| build.completed_steps(&checked, 1).map(drop),
+        );
     }
 
     // Runs this short are noisy, and cheap to repeat.
     let medians = race.run(&Setup { rounds: setup.rounds * 10, ..*setup })?;
     for (name, _) in JOBS {
-        Under(20.0).judge(&format!("ms, {name}"), medians.of(name).map(|cost| cost.wall * 1000.0));
+        let current = label(product::NAME, name);
+        Under(20.0).judge(&format!("ms, {name}"), medians.of(&current).map(|cost| cost.wall * 1000.0));
+        setup.judge_against_baseline(name, medians.ratio(&current, &label(product::BASELINE, name)));
     }
     Ok(())
 }

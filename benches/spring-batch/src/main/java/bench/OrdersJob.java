@@ -1,6 +1,9 @@
 package bench;
 
 import com.zaxxer.hikari.HikariDataSource;
+import java.text.NumberFormat;
+import java.text.SimpleDateFormat;
+import java.util.Locale;
 import javax.sql.DataSource;
 import org.springframework.batch.core.BatchStatus;
 import org.springframework.batch.core.configuration.support.MapJobRegistry;
@@ -17,6 +20,7 @@ import org.springframework.batch.infrastructure.item.ItemWriter;
 import org.springframework.batch.infrastructure.item.database.builder.JdbcBatchItemWriterBuilder;
 import org.springframework.batch.infrastructure.item.file.builder.FlatFileItemReaderBuilder;
 import org.springframework.batch.infrastructure.item.file.builder.FlatFileItemWriterBuilder;
+import org.springframework.batch.infrastructure.item.file.transform.DefaultFieldSetFactory;
 import org.springframework.batch.infrastructure.item.file.transform.DelimitedLineTokenizer;
 import org.springframework.core.io.ClassPathResource;
 import org.springframework.core.io.FileSystemResource;
@@ -69,11 +73,15 @@ public final class OrdersJob {
   }
 
   private static ItemReader<Order> reader(String path) {
+    // Without formats to share, every row's FieldSet would build its own.
+    var tokenizer = new DelimitedLineTokenizer();
+    tokenizer.setFieldSetFactory(
+        new DefaultFieldSetFactory(new SimpleDateFormat("yyyy-MM-dd"), NumberFormat.getInstance(Locale.US)));
     return new FlatFileItemReaderBuilder<Order>()
         .name("input")
         .resource(new FileSystemResource(path))
         .linesToSkip(1)
-        .lineTokenizer(new DelimitedLineTokenizer())
+        .lineTokenizer(tokenizer)
         .fieldSetMapper(Order::read)
         .build();
   }
