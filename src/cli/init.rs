@@ -3,7 +3,10 @@
 use std::{fs, path::Path};
 
 use super::{Outcome, output::print};
-use crate::domain::{At, Error};
+use crate::{
+    domain::{At, Error},
+    store::local_path,
+};
 
 macro_rules! embedded {
     ($($path:literal),* $(,)?) => {
@@ -36,6 +39,7 @@ const FILES: &[(&str, &[u8])] = embedded![
 
 /// A file that someone has changed is never overwritten.
 pub(super) fn write_examples(folder: &Path) -> Outcome<()> {
+    local_path(Path::new(""), &folder.to_string_lossy())?;
     let differs =
         |(name, content): &&(&str, &[u8])| fs::read(folder.join(name)).is_ok_and(|existing| existing != *content);
     if let Some((name, _)) = FILES.iter().find(differs) {

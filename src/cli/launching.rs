@@ -14,7 +14,7 @@ use super::{
     progress, summary,
 };
 use crate::{
-    domain::{At, Status, Stop},
+    domain::{At, Status},
     engine::{Given, Launched, Operator},
 };
 
@@ -28,7 +28,7 @@ pub(super) fn run(
         let _ = rustix::process::setsid();
     }
     let operator = Operator { is_local: options.local, ..session.operator()? };
-    stop_on_signals(operator.stop.clone(), options.detached).at("can't handle signals")?;
+    stop_on_signals(&operator, options.detached).at("can't handle signals")?;
     let launched = launch(&operator, &Given::here(options.params.params.clone()))?;
     let (job, id) = (launched.job.clone(), launched.execution.id);
     let execution = if options.detached {
@@ -51,21 +51,24 @@ pub(super) fn run(
         execution
     };
     Ok(match execution.status {
-        Status::Completed => job.exit_code_for.get(&execution.exit_status).copied().unwrap_or(0),
+        Status::Completed => job.exit_code_for.get(&operator.unmasked_exit_status(&execution)?).copied().unwrap_or(0),
         Status::Stopped => 3,
         _ => 1,
     })
 }
 
 /// The first signal stops after the current chunk, and the second at once.
-fn stop_on_signals(stop: Stop, is_quiet: bool) -> std::io::Result<()> {
+fn stop_on_signals(operator: &Operator, is_quiet: bool) -> std::io::Result<()> {
     // Passing a file size limit must fail the write, as a full disk does, and not kill the run.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    // The thread never ends, and must not keep the repository from being closed.
+    let (stop, repository) = (operator.stop.clone(), Arc::downgrade(&operator.repository));
     std::thread::spawn(move || {
         for _ in signals.forever() {
             if stop.is_requested() {
                 stop.request_at_once();
+                repository.upgrade().inspect(|repository| repository.stop_waiting());
                 continue;
             }
             stop.request();

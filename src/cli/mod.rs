@@ -30,6 +30,7 @@ use crate::{
     definition::{self, Job, Registry},
     domain::{Error, text::suggest},
     engine::{self, Given, Operator, OperatorError, OperatorErrorKind, Restart},
+    repository::Repository,
 };
 
 type Outcome<T = u8> = Result<T, OperatorError>;
@@ -125,6 +126,7 @@ impl Session {
 
 fn dispatch(arguments: Arguments, registry: Registry) -> Outcome {
     let db = arguments.db.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
+    db.as_deref().map(Repository::check_path).transpose().map_err(OperatorError::invalid)?;
     let session = Session { db, registry, json: arguments.json };
     let command = match (arguments.command, &arguments.target) {
         (Some(_), Some(target)) => {

@@ -155,7 +155,7 @@ impl Vetter<'_> {
 
         let mut reasons = Vec::new();
         let moves_on = job.params.iter().any(|param| param.is_identifying && param.increments);
-        let needs_force = is_rerun && !moves_on && tables.has_identifying_values(execution.instance_id)?;
+        let needs_force = is_rerun && !moves_on && !tables.key_of_instance(execution.instance_id)?.is_empty();
         if needs_force {
             let identifying = job.params.iter().filter(|param| param.is_identifying);
             let values =

@@ -98,6 +98,7 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         variables: variables.collect(),
         components,
         children: parts.children,
+        lost_passwords: Default::default(),
     })
 }
 

@@ -264,6 +264,7 @@ impl<'de> de::Visitor<'de> for TargetVisitor {
             Some((Status::Completed, _)) if restart.is_some() => Err(de::Error::custom(
                 "`restart` can't go with `end`; a completed job is never restarted, so use stop or fail",
             )),
+            None if restart.is_some() => Ok(Target::Finish { status: Status::Stopped, exit_status: None, restart }),
             Some((status, exit_status)) if entries.is_empty() => {
                 Ok(Target::Finish { status, exit_status: Some(exit_status), restart })
             }

@@ -8,6 +8,7 @@ mod params;
 mod reading;
 mod registry;
 mod setting;
+mod stored_copy;
 #[cfg(test)]
 mod tests;
 mod yaml;
@@ -25,6 +26,7 @@ pub(crate) use format::{Body, ChildJob, Partitioning, Remote, Retry, Step, schem
 use indexmap::IndexMap;
 pub(crate) use params::{Params, Sources};
 pub use registry::Registry;
+pub(crate) use stored_copy::LostPasswords;
 
 use crate::{
     domain::{Zone, outline::Outline},
@@ -52,6 +54,7 @@ pub(crate) struct Job {
     pub components: Arc<dyn Components>,
     /// Rendered like errors, with their places.
     pub warnings: Vec<String>,
+    pub lost_passwords: LostPasswords,
     /// The child jobs whose paths have no template.
     children: Vec<(String, Span)>,
 }
@@ -106,7 +109,12 @@ impl Job {
         )
     }
 
-    /// Checks a stored or transmitted copy of the job file that was at `file`.
+    /// Checks the repository's copy of the job file that was at `file`.
+    pub fn parse_stored(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
+        Self::parse(source, file, registry).map(|job| Self { lost_passwords: LostPasswords::of(&job.source), ..job })
+    }
+
+    /// Checks a copy of the job file that was at `file`.
     pub fn parse(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
         assemble::job(source, file.into(), &file.display().to_string(), registry)
     }

@@ -9,11 +9,11 @@ use serde::Deserialize;
 
 use crate::{
     domain::{
-        At, Context, Conventions, Error, MASK, Result, Secrets, Type, Value, Zone,
+        At, Context, Conventions, Error, MASK, Result, Secrets, Type, Value, Zone, has_masked_password,
         text::{listing, suggest},
     },
     expr::{Expression, Name, Scope, Templated, parse_marked},
-    store::real_path,
+    store::{local_path, real_path},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema)]
@@ -51,7 +51,7 @@ impl ParamType {
                 Err(Error::fatal(format_args!("it is empty, and must be of type {}", self.name())))
             }
             Ok(_) if self == Self::Path => {
-                let path = base.join(text);
+                let path = local_path(base, text)?;
                 let absolute = path
                     .parent()
                     .zip(path.file_name())
@@ -181,12 +181,12 @@ impl Params {
             )));
         }
         known.fill_defaults(defaulted, folder)?;
-        // A masked value can be had again only if it was the default.
-        if let Some((name, _)) = masked
-            .iter()
-            .find(|(name, kept)| sources.secrets.mask(&known.values.get_or_null(name).to_string()) != *kept)
-        {
-            return Err(was_masked(name));
+        // A masked value can be had again only if it was the default, and that isn't from a masked copy of the job.
+        for (name, kept) in &masked {
+            let default = known.values.get_or_null(name).to_string();
+            if sources.secrets.mask(&default) != *kept || has_masked_password(&default) {
+                return Err(was_masked(name));
+            }
         }
         for (name, check) in self.0.iter().filter_map(|(name, param)| Some((name, param.check.as_ref()?))) {
             if !check.holds(&known).at(format_args!("parameter `{name}`"))? {

@@ -47,6 +47,16 @@ impl Context {
         self.iter().map(|(key, value)| (key, edited(value))).collect()
     }
 
+    /// For an edit that will be undone, so JSON stays JSON.
+    pub(crate) fn map_keys_and_texts(&self, edit: impl Fn(&str) -> String) -> Self {
+        let edited = |value: &Value<'static>| match value {
+            Value::Text(text) => edit(text).into(),
+            Value::Json(json) => Value::Json(edit(json).into()),
+            other => other.clone(),
+        };
+        self.iter().map(|(key, value)| (edit(key), edited(value))).collect()
+    }
+
     /// The plain JSON form that people and scripts see.
     pub(crate) fn to_json(&self) -> IndexMap<&str, Box<RawValue>> {
         self.iter().map(|(key, value)| (key, value.to_json())).collect()

@@ -26,7 +26,10 @@ pub(crate) use execution::{LogEntry, Pass, Phase, Progress, TimeSpent, Warning, 
 pub(crate) use failure::{Failure, FailureKind};
 pub use metrics::Metrics;
 pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to, short_number};
-pub(crate) use secrets::{MASK, Secrets, mask_passwords, mask_sealed, missing_secret};
+pub(crate) use secrets::{
+    MASK, SealingKey, Secrets, has_masked_password, is_sealed_by_name, mask_passwords, mask_sealed, require_opened,
+    without_postgres_passwords,
+};
 pub use status::Status;
 pub(crate) use step_path::StepPath;
 pub(crate) use stop::Stop;

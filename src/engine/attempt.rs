@@ -10,11 +10,12 @@ use super::{
     journal::{KeyedSkip, Request, Urgency},
     log::StepLog,
     place::Place,
+    publication,
 };
 use crate::{
     db::{Address, checkpoint},
     definition::{Body, Step},
-    domain::{Context, Error, Result, Status, StepExecution, Stop, Zone, crash_point, now},
+    domain::{Context, Error, Result, Secrets, Status, StepExecution, Stop, Zone, crash_point, now},
     item::StepContext,
     process::Log,
 };
@@ -88,13 +89,17 @@ impl Attempt {
         change(&mut self.record.lock())
     }
 
+    /// The record holds the checkpoint sealed, so one that can't be opened now is handed on unharmed.
     pub fn checkpoint<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let stored = self.record.lock().checkpoint.as_ref().map(T::deserialize).transpose();
-        stored.map_err(|_| Error::start_over("the step's body has changed since it was half done", None))
+        let Some(sealed) = self.record.lock().checkpoint.clone() else { return Ok(None) };
+        serde_json::from_value(self.place.run.facts.secrets.open(&sealed)?)
+            .map_err(|_| Error::start_over("the step's body has changed since it was half done", None))
     }
 
     pub fn set_checkpoint(&self, checkpoint: &impl Serialize) -> Result<()> {
-        self.record.lock().checkpoint = Some(serde_json::to_value(checkpoint)?);
+        let mut checkpoint = serde_json::to_value(checkpoint)?;
+        self.place.run.facts.secrets.seal(&mut checkpoint);
+        self.record.lock().checkpoint = Some(checkpoint);
         Ok(())
     }
 
@@ -123,11 +128,12 @@ impl Attempt {
         step.exit_message = finish.message.as_ref().map(|message| run.facts.secrets.mask(message));
 
         if let Some(exit_status) = finish.exit_status.as_ref().filter(|_| finish.status != Status::Failed) {
-            step.exit_status = run.facts.secrets.mask(exit_status);
+            step.exit_status.clone_from(exit_status);
         }
         if finish.status == Status::Completed {
             let row = self.checkpoint_row.lock();
             step.checkpoint = row.as_ref().map(|(_, token)| serde_json::json!({USED_ROW: token}));
+            step.checkpoint.iter_mut().for_each(|checkpoint| run.facts.secrets.seal(checkpoint));
         }
         step.exit_message.iter().for_each(|message| self.log.line(&format!("{}: {message}", step.status)));
         self.log.finish();
@@ -174,12 +180,20 @@ fn forget_row(address: &Address, token: &str) -> Result<()> {
 
 /// A kill may have come between a `sql` step's completion and the removal of its checkpoint row.
 pub(super) fn tidy_after_crash(place: &Place, step: &Step, completed: &StepExecution) {
-    let token = completed.checkpoint.as_ref().and_then(|checkpoint| checkpoint.get(USED_ROW)?.as_str());
+    let checkpoint = completed.checkpoint.as_ref().and_then(|sealed| place.run.facts.secrets.open(sealed).ok());
+    let token = checkpoint.as_ref().and_then(|checkpoint| checkpoint.get(USED_ROW)?.as_str());
     if let (Some(token), Body::Sql(script), true) = (token, &step.body, place.run.facts.follows_crash) {
         // A row that stays does no harm.
         let address = script.db.get(place).and_then(|db| Address::new(&db, place.run.job.folder()));
         let _ = address.and_then(|address| forget_row(&address, token));
     }
+}
+
+/// Removes the half-written files of a step that will never be resumed.
+pub(super) fn discard_staged(step: &StepExecution, secrets: &Secrets) {
+    let checkpoint = step.checkpoint.as_ref().and_then(|sealed| secrets.open(sealed).ok());
+    // If a secret is missing, the files whose names don't hold it are still removed.
+    publication::discard_staged(&StepExecution { checkpoint: checkpoint.or(step.checkpoint.clone()), ..step.clone() });
 }
 
 /// Tells a step's rows and files from those of an earlier start, or of another repository.

@@ -7,18 +7,18 @@ use std::{
 };
 
 use super::{
+    attempt::discard_staged,
     finish::Finish,
     flow,
     journal::LocalJournal,
     operator::Operator,
     place::Place,
-    publication,
     run::{Facts, Host, Lineage, Run, State},
     step::listener_env,
 };
 use crate::{
     definition::Job,
-    domain::{JobExecution, Result, Status, StepExecution, Stop, guard, now, planner::History},
+    domain::{At, JobExecution, Result, Status, StepExecution, Stop, guard, now, planner::History},
     item::StepContext,
     process::Supervisor,
     repository::{Durability, Ownership},
@@ -88,7 +88,7 @@ impl Launched {
         repository.write(Durability::Synced, |tables| tables.end_execution(&execution))?;
         if execution.status == Status::Completed {
             // A failure that was caught leaves half-written files, which nothing will resume now.
-            run.state.lock().history.values().for_each(publication::discard_staged);
+            run.state.lock().history.values().for_each(|step| discard_staged(step, &run.facts.secrets));
         }
         drop(ownership);
         repository.read(|tables| tables.execution_with_steps(execution.id))
@@ -100,6 +100,7 @@ fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl 
     let context = place.context("", log.clone(), stop, Arc::default());
     let finish = guard(|| {
         prepare()?;
+        run.facts.lost_passwords.check("").at("the job's listeners")?;
         run.listeners.iter().try_for_each(|listener| listener.before_job(execution))?;
         run.job.listeners.call(
             Moment::Before,
@@ -115,6 +116,7 @@ fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl 
     let state = run.state.lock();
     let exit_status = finish.exit_status.or(state.exit_status.clone()).unwrap_or_else(|| finish.status.to_string());
     (execution.status, execution.exit_status) = (finish.status, run.facts.secrets.mask(&exit_status));
+    execution.sealed_exit_status = run.facts.secrets.seal_if_masked(&exit_status);
     execution.exit_message = finish.message.map(|message| run.facts.secrets.mask(&message));
     (execution.restart_position, execution.context, execution.ended_at) =
         (finish.restart, state.context.clone(), Some(now()));
@@ -126,7 +128,9 @@ fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl 
 
 fn tell_listeners(run: &Run, execution: &JobExecution, context: &StepContext) {
     let env = listener_env(execution.status, &execution.exit_status, execution.exit_message.as_deref());
-    run.job.listeners.call_after(execution.status, context, &env, &run.abort);
+    if run.facts.lost_passwords.check("").is_ok() {
+        run.job.listeners.call_after(execution.status, context, &env, &run.abort);
+    }
     if !run.listeners.is_empty() {
         let mut steps: Vec<StepExecution> =
             run.state.lock().history.values().filter(|step| step.execution_id == execution.id).cloned().collect();

@@ -146,6 +146,7 @@ impl Walker<'_> {
     fn decide(&self, element: &Element, inputs: &[StepExecution]) -> Result<String> {
         let (run, name) = (&self.place.run, self.place.name_of(&element.id));
         let decision = run.job.decisions.get(&element.id).ok_or_else(|| Error::fatal("it is not defined"))?;
+        run.facts.lost_passwords.check(&element.id)?;
         let log = run.open_log(Some(&name));
         let decided =
             guard(|| decision.decide(&self.place.context(&name, log.clone(), self.stop, Arc::default()), inputs));

@@ -4,6 +4,7 @@ use super::{
     attempt::Attempt,
     finish::Finish,
     launch::{Given, Parent, Restart},
+    operator::Operator,
     place::Place,
     run::Lineage,
 };
@@ -35,7 +36,7 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
         Ok(instance_id.map(|id| tables.latest_of_instance(id)).transpose()?.flatten())
     })?;
     let launched = match earlier {
-        Some(completed) if completed.status == Status::Completed => return Ok(outcome(attempt, &completed)),
+        Some(completed) if completed.status == Status::Completed => return outcome(attempt, operator, &completed),
         Some(unfinished) => operator.launch_restart(unfinished.id, &given, &Restart::default(), parent),
         None => {
             let job = Job::load(&context.path(&child.file.value)?, &operator.registry)?;
@@ -55,13 +56,14 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
     attempt.update(|record| record.child_id = Some(launched.execution.id));
     let ended = launched.execute()?;
     crash_point("child-ended");
-    Ok(outcome(attempt, &ended))
+    outcome(attempt, operator, &ended)
 }
 
-fn outcome(attempt: &Attempt, child: &JobExecution) -> Finish {
+fn outcome(attempt: &Attempt, operator: &Operator, child: &JobExecution) -> Result<Finish> {
     attempt.update(|record| record.child_id = Some(child.id));
     let cause = child.exit_message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
     let message = (child.status != Status::Completed)
         .then(|| format!("the child job {} (#{}) is {}{cause}", child.job, child.id, child.status));
-    Finish { exit_status: Some(child.exit_status.clone()), ..Finish::passed_up(child.status, message, &child.failure) }
+    let exit_status = Some(operator.unmasked_exit_status(child)?);
+    Ok(Finish { exit_status, ..Finish::passed_up(child.status, message, &child.failure) })
 }

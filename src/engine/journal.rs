@@ -94,6 +94,7 @@ impl LocalJournal {
 
     fn masked(&self, step: &StepExecution) -> StepExecution {
         let (mut step, mask) = (step.clone(), |text: &mut String| *text = self.secrets.mask(text));
+        step.sealed_exit_status = self.secrets.seal_if_masked(&step.exit_status);
         [&mut step.exit_status]
             .into_iter()
             .chain(&mut step.exit_message)
@@ -101,7 +102,7 @@ impl LocalJournal {
             .for_each(mask);
         step.failure = step.failure.map(|failure| self.secrets.mask_failure(&failure));
         step.context = self.secrets.seal_context(&step.context);
-        step.checkpoint.iter_mut().for_each(|checkpoint| self.secrets.seal(checkpoint));
+
         step
     }
 

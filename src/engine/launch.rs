@@ -5,19 +5,21 @@ use std::{path::PathBuf, sync::Arc};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
+    attempt::discard_staged,
     execution::Launched,
     guards,
     operator::{Operated, Operator, OperatorError},
-    publication,
     run::{Facts, Lineage},
 };
 use crate::{
     definition::{Job, Sources},
     domain::{
-        Context, JobExecution, Result, Status, StepExecution, StepPath, Value, crash_point, now,
+        At, Context, JobExecution, Result, Secrets, Status, StepExecution, StepPath, Value, crash_point,
+        mask_passwords, now,
         outline::Kind,
         planner::History,
         text::{listing, suggest},
+        without_postgres_passwords,
     },
     repository::{Durability, Instance, NewExecution, Tables},
 };
@@ -112,7 +114,7 @@ impl Operator {
             true => Job::load(&execution.file, &self.registry)?,
             false => {
                 let stored = self.repository.read(|tables| tables.definition(execution.definition_id))?;
-                Job::parse(stored.source, &execution.file, &self.registry)?
+                Job::parse_stored(stored.source, &execution.file, &self.registry)?
             }
         };
         if job.outline.name != execution.job {
@@ -137,7 +139,7 @@ impl Operator {
             work(&Launch { operator: self, tables, job: &job, given, parent })
         })??;
         crash_point("launched");
-        launched.superseded.iter().for_each(publication::discard_staged);
+        launched.superseded.iter().for_each(|step| discard_staged(step, &launched.facts.secrets));
         Ok(launched)
     }
 }
@@ -153,9 +155,12 @@ struct Launch<'a> {
 impl Launch<'_> {
     fn facts(&self, instance: &Instance, kept: &Context) -> Result<Operated<Facts>> {
         let latest = self.tables.latest_params(&self.job.outline.name)?;
+        let secrets = match &self.parent {
+            Some(parent) => parent.lineage.secrets.clone(),
+            None => Secrets::new(self.tables.durable_sealing_key()?),
+        };
         let resolve = || {
-            let mut facts = Facts::gather(self.job, instance)?;
-            self.parent.iter().for_each(|parent| facts.secrets.inherit(&parent.lineage.secrets));
+            let mut facts = Facts::gather_onto(secrets, self.job, instance)?;
             let sources = Sources {
                 given: (&self.given.values, &self.given.folder),
                 kept,
@@ -169,7 +174,7 @@ impl Launch<'_> {
     }
 
     fn new_instance(&self, kept: &Context) -> Result<Operated<(Instance, Facts)>> {
-        let previous = self.tables.watermarks(&self.job.outline.name)?;
+        let previous = self.tables.sealed_watermarks(&self.job.outline.name)?;
         let instance = Instance { id: 0, launched_at: now(), previous, purged_status: None };
         Ok(self.facts(&instance, kept)?.map(|facts| (instance, facts)))
     }
@@ -178,8 +183,8 @@ impl Launch<'_> {
     fn identity(&self, facts: &Facts) -> String {
         let mut names: Vec<&str> = self.job.params.identifying().collect();
         names.sort_unstable();
-        let pairs =
-            names.iter().map(|name| format!("{name}={}", canonical(&facts.params.get_or_null(name)).escape_debug()));
+        let shown = |name| facts.secrets.mask(&canonical(&facts.params.get_or_null(name)));
+        let pairs = names.iter().map(|name| format!("{name}={}", shown(name).escape_debug()));
         pairs.collect::<Vec<_>>().join(", ")
     }
 
@@ -206,15 +211,7 @@ impl Launch<'_> {
         let instance = self.tables.instance(earlier.instance_id)?;
         let mut facts = allowed!(self.facts(&instance, &earlier.params)?);
         facts.follows_crash = earlier.was_killed;
-        let stored = facts.secrets.mask_context(&facts.params);
-        let differs = |name: &&str| {
-            earlier.params.get(name).is_some_and(|old| canonical(old) != canonical(&stored.get_or_null(name)))
-        };
-        if let Some(name) = self.job.params.identifying().find(differs) {
-            return Ok(Err(OperatorError::invalid(format_args!(
-                "the identifying parameter `{name}` can't change in a restart; `run` starts another instance"
-            ))));
-        }
+        allowed!(self.check_same_identity(earlier, &facts)?);
         if !restart.force {
             allowed!(self.check_renamed(earlier)?);
         }
@@ -244,6 +241,21 @@ impl Launch<'_> {
             ..JobExecution::default()
         };
         self.begin(instance, facts, continued, superseded)
+    }
+
+    fn check_same_identity(&self, earlier: &JobExecution, facts: &Facts) -> Result<Operated<()>> {
+        // The key still tells when a secret has changed, and a value is no longer masked as it was.
+        if self.tables.key_of_instance(earlier.instance_id)? == self.key(facts) {
+            return Ok(Ok(()));
+        }
+        let (stored, shown) =
+            (facts.secrets.mask_context(&facts.params), |value| mask_passwords(&canonical(value)).into_owned());
+        let differs =
+            |name: &&str| earlier.params.get(name).is_some_and(|old| Some(shown(old)) != stored.get(name).map(shown));
+        let Some(name) = self.job.params.identifying().find(differs) else { return Ok(Ok(())) };
+        Ok(Err(OperatorError::invalid(format_args!(
+            "the identifying parameter `{name}` can't change in a restart; `run` starts another instance"
+        ))))
     }
 
     /// A renamed step would start from scratch, and write its rows again.
@@ -298,10 +310,8 @@ impl Launch<'_> {
         }
         tables.supersede(instance.id, &superseded.iter().map(|step| step.name.clone()).collect::<Vec<_>>())?;
         let mut history: History = tables.history(instance.id, i64::MAX, true)?;
-        for step in history.values_mut() {
-            step.checkpoint.iter_mut().for_each(|checkpoint| facts.secrets.unseal(checkpoint));
-            step.context = facts.secrets.unseal_context(&step.context);
-        }
+        facts.secrets.hide_earlier_values(&continued.context)?;
+        allowed!(open_history(&mut history, &mut facts.secrets).map_err(OperatorError::invalid));
         let mut execution = JobExecution {
             instance_id: instance.id,
             job: job.outline.name.clone(),
@@ -339,8 +349,20 @@ impl Launch<'_> {
     }
 }
 
-/// Equal values give equal text. A password is no part of an identity.
+/// Checkpoints stay sealed until their steps read them.
+fn open_history(history: &mut History, secrets: &mut Secrets) -> Result<()> {
+    for step in history.values_mut() {
+        secrets.hide_earlier_values(&(&step.context, &step.checkpoint, &step.sealed_exit_status))?;
+        step.context = secrets.unseal_context(&step.context);
+        if let Some(sealed) = step.sealed_exit_status.take() {
+            step.exit_status = secrets.open_text(&sealed).at(format_args!("the exit status of {}", step.name))?;
+        }
+    }
+    Ok(())
+}
+
+/// Equal values give equal text. A PostgreSQL password is no part of an identity.
 fn canonical(value: &Value) -> String {
     let text = if let Value::Decimal(number) = value { number.normalize().to_string() } else { value.to_string() };
-    crate::domain::mask_passwords(&text).into_owned()
+    without_postgres_passwords(&text).into_owned()
 }

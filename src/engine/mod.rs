@@ -12,12 +12,14 @@ mod launch;
 mod log;
 mod operator;
 mod partition;
+mod partition_names;
 mod place;
 mod preview;
 mod publication;
 mod remote;
 mod retry;
 mod run;
+mod sealed_by_name;
 mod step;
 mod tasklet;
 #[cfg(test)]

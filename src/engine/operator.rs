@@ -3,13 +3,13 @@
 use std::{path::Path, sync::Arc};
 
 use super::{
+    attempt::discard_staged,
     guards,
     launch::{Given, Restart},
-    publication,
 };
 use crate::{
     definition::{Invalid, Job, Registry},
-    domain::{Error, JobExecution, Skip, Status, Stop, mask_passwords, text::suggest},
+    domain::{Error, JobExecution, Secrets, Skip, Status, Stop, mask_passwords, text::suggest},
     repository::{Durability, Filter, Repository},
 };
 
@@ -136,7 +136,8 @@ impl Operator {
     pub fn abandon(&self, execution_id: i64) -> Result<JobExecution, OperatorError> {
         let execution = self.change_status(execution_id, Status::Abandoned, guards::check_abandon)?;
         let history = self.repository.read(|tables| tables.history(execution.instance_id, i64::MAX, true))?;
-        history.values().for_each(publication::discard_staged);
+        let secrets = self.sealed_secrets()?;
+        history.values().for_each(|step| discard_staged(step, &secrets));
         // A child that has completed, is running or was restarted on its own refuses, and stays as it is.
         history.values().filter_map(|step| step.child_id).for_each(|child| drop(self.abandon(child)));
         self.execution(execution_id)
@@ -158,6 +159,19 @@ impl Operator {
     pub fn skips(&self, execution_id: i64) -> Result<Vec<Skip>, OperatorError> {
         self.summary(execution_id)?;
         Ok(self.repository.read(|tables| tables.skips(execution_id, None, usize::MAX))?)
+    }
+
+    /// What transitions and `exit_code_for` go by.
+    pub(crate) fn unmasked_exit_status(&self, execution: &JobExecution) -> crate::domain::Result<String> {
+        match &execution.sealed_exit_status {
+            Some(sealed) => self.sealed_secrets()?.open_text(sealed),
+            None => Ok(execution.exit_status.clone()),
+        }
+    }
+
+    /// Opens what was sealed, and hides nothing.
+    fn sealed_secrets(&self) -> crate::domain::Result<Secrets> {
+        self.repository.read(|tables| tables.sealing_key()).map(Secrets::new)
     }
 
     /// An execution without its steps.

@@ -14,8 +14,9 @@ use super::{
     finish::Finish,
     flow::on_threads,
     journal::Urgency,
+    partition_names::{self, RecordedNames},
     place::Place,
-    remote, step,
+    remote, sealed_by_name, step,
 };
 use crate::{
     definition::{Body, Partitioning},
@@ -32,8 +33,21 @@ use crate::{
 const MAX_THREADS: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct StoredPlan {
     plan: Vec<Partition>,
+    /// None until they are chosen.
+    #[serde(default)]
+    recorded_names: Option<RecordedNames>,
+}
+
+impl StoredPlan {
+    fn places(&mut self, element: &Element, around: &Place) -> Vec<Place> {
+        let names = self.recorded_names.get_or_insert_with(|| partition_names::choose(&self.plan, element, around));
+        let place = |(at, partition): (usize, &Partition)| {
+            around.inside_as(partition, names.get(&at).cloned().unwrap_or_else(|| partition.name()))
+        };
+        self.plan.iter().enumerate().map(place).collect()
+    }
 }
 
 pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, context: &StepContext) -> Result<Finish> {
@@ -45,10 +59,11 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
             "`threads` is {threads}; at most {MAX_THREADS} partitions can run at a time"
         )));
     }
-    let saved = match whole.checkpoint::<Saved>()? {
-        Some(saved) => saved,
+    sealed_by_name::check_plan(whole, &element.id, &options.plan, context)?;
+    let mut stored = match whole.checkpoint()? {
+        Some(stored) => stored,
         None => match options.plan.make(context)? {
-            (plan, _) if !plan.is_empty() => Saved { plan },
+            (plan, _) if !plan.is_empty() => StoredPlan { plan, recorded_names: None },
             _ if Templated::optional(&options.allow_empty, scope)? == Some(true) => {
                 add_up(whole, element, &[])?;
                 return Ok(Finish::completed(Some("NO_DATA".into())));
@@ -60,7 +75,7 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
             }
         },
     };
-    let places: Vec<Place> = saved.plan.iter().map(|partition| whole.place.inside(partition)).collect();
+    let places = stored.places(element, &whole.place);
     refuse_shared_targets(&places, element)?;
     let records =
         || places.iter().filter_map(|place| place.run.latest(&place.name_of(&element.id))).collect::<Vec<_>>();
@@ -77,7 +92,7 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
     whole.update(|record| {
         record.progress.partitions = Some(((places.len() - waiting.len()) as u64, places.len() as u64))
     });
-    whole.set_checkpoint(&saved)?;
+    whole.set_checkpoint(&stored)?;
     whole.save(Urgency::Confirmed, Vec::new())?;
     crash_point("plan-stored");
 

@@ -19,6 +19,8 @@ pub(super) struct Place {
     pub run: Arc<Run>,
     /// From the outermost in.
     pub partitions: Vec<Partition>,
+    /// What each of them is recorded as.
+    pub partition_names: Vec<String>,
     /// The `env` of the steps around this place.
     pub env: Vec<(String, String)>,
     /// The running step's name and its context, which is newer than its record's.
@@ -27,11 +29,16 @@ pub(super) struct Place {
 
 impl Place {
     pub fn top(run: &Arc<Run>, env: Vec<(String, String)>) -> Self {
-        Self { run: run.clone(), partitions: Vec::new(), env, live: None }
+        Self { run: run.clone(), partitions: Vec::new(), partition_names: Vec::new(), env, live: None }
     }
 
     pub fn inside(&self, partition: &Partition) -> Self {
+        self.inside_as(partition, partition.name())
+    }
+
+    pub fn inside_as(&self, partition: &Partition, recorded_name: String) -> Self {
         let mut place = self.clone();
+        place.partition_names.push(recorded_name);
         place.partitions.push(partition.clone());
         place
     }
@@ -42,9 +49,7 @@ impl Place {
     }
 
     fn name_at_depth(&self, id: &str, depth: usize) -> String {
-        self.partitions[..depth]
-            .iter()
-            .fold(id.to_string(), |name, partition| StepPath(&name).partition(&partition.name()))
+        self.partition_names[..depth].iter().fold(id.to_string(), |path, name| StepPath(&path).partition(name))
     }
 
     /// Whether a recorded name belongs here, or to a partition further in.

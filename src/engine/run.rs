@@ -16,7 +16,7 @@ use super::{
     operator::Operator,
 };
 use crate::{
-    definition::Job,
+    definition::{Job, LostPasswords},
     domain::{At, Context, Error, Result, Secrets, StepExecution, Stop, Value, Zone, guard, planner::History},
     expr::{Name, Scope},
     item::StepContext,
@@ -39,20 +39,21 @@ pub(super) struct Facts {
     pub previous: Context,
     pub variables: BTreeMap<String, String>,
     pub secrets: Secrets,
+    pub lost_passwords: LostPasswords,
 }
 
 impl Facts {
-    /// All but the parameters and the execution's id.
+    /// For an execution that stores nothing.
     pub fn gather(job: &Job, instance: &Instance) -> Result<Self> {
-        let mut secrets = Secrets::default();
+        Self::gather_onto(Secrets::default(), job, instance)
+    }
+
+    /// All but the parameters and the execution's id. `secrets` has the repository's key, and a parent job's secrets.
+    pub fn gather_onto(mut secrets: Secrets, job: &Job, instance: &Instance) -> Result<Self> {
         for name in &job.secrets {
-            if let Ok(value) = std::env::var(name) {
-                secrets.add(name, value);
-            } else if let Some(file) = std::env::var_os(format!("{name}_FILE")) {
-                let content = std::fs::read_to_string(&file).at(format_args!("{name}_FILE ({})", file.display()))?;
-                secrets.add(name, content.trim_end_matches(['\n', '\r']).into());
-            }
+            secrets.add(name, read_secret(name)?);
         }
+        secrets.hide_earlier_values(&instance.previous)?;
         Ok(Self {
             job_name: job.outline.name.clone(),
             instance_id: instance.id,
@@ -68,7 +69,19 @@ impl Facts {
                 .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
                 .collect(),
             secrets,
+            lost_passwords: job.lost_passwords.clone(),
         })
+    }
+}
+
+fn read_secret(name: &str) -> Result<Option<String>> {
+    match (std::env::var(name), std::env::var_os(format!("{name}_FILE"))) {
+        (Ok(value), _) => Ok(Some(value)),
+        (_, None) => Ok(None),
+        (_, Some(file)) => {
+            let content = std::fs::read_to_string(&file).at(format_args!("{name}_FILE ({})", file.display()))?;
+            Ok(Some(content.trim_end_matches(['\n', '\r']).into()))
+        }
     }
 }
 

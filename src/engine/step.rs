@@ -6,7 +6,7 @@ use super::{
     finish::Finish,
     flow, job_step, partition,
     place::Place,
-    tasklet,
+    sealed_by_name, tasklet,
 };
 use crate::{
     definition::{Body, Step},
@@ -58,6 +58,7 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
     let (_, context) = attempt.context(env_entries(step, place).flatten().collect(), &stop);
     let done = guard(|| {
         timeout?;
+        place.run.facts.lost_passwords.check(&element.id)?;
         place.run.listeners.iter().try_for_each(|listener| listener.before_step(&context)).at("a listener")?;
         step.listeners.call(Moment::Before, &context, &step_env(&attempt.record()), &stop)?;
         let finish = match &step.partition {
@@ -74,7 +75,7 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
         finish
     };
     let record = attempt.end(&finish, promoted);
-    if !step.listeners.is_empty() {
+    if !step.listeners.is_empty() && place.run.facts.lost_passwords.check(&element.id).is_ok() {
         step.listeners.call_after(record.status, &context, &step_env(&record), &place.run.abort);
     }
     place.run.notify(&context, |listener| listener.after_step(&record));
@@ -101,7 +102,10 @@ pub(super) fn run_body(attempt: &Attempt, element: &Element, stop: &Stop) -> Res
     let step = definition(&attempt.place, element)?;
     let (place, context) = attempt.context(env_entries(step, &attempt.place).collect::<Result<_>>()?, stop);
     match (&step.body, &element.kind) {
-        (Body::Chunk(options), _) => chunk::run(attempt, step, options, &context).map(|()| Finish::completed(None)),
+        (Body::Chunk(options), _) => {
+            sealed_by_name::check_chunk(attempt, options, &context)?;
+            chunk::run(attempt, step, options, &context).map(|()| Finish::completed(None))
+        }
         (Body::Job(child), _) => job_step::run(attempt, child, &place, &context),
         (Body::FlowStep(_), Kind::Step(outline)) => Ok(flow::run_flow_step(&place, &outline.inner, stop)),
         _ => tasklet::run(attempt, step, &context).map(Finish::completed),

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::domain::{Error, Metrics, Result, Value, Zone, missing_secret, text::suggest};
+use crate::domain::{Error, Metrics, Result, Value, Zone, require_opened, text::suggest};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Name {
@@ -89,12 +89,7 @@ impl Name {
         match self {
             Self::CurrentDate => Ok(scope.zone().clock(scope.launched_at()).date_naive().into()),
             Self::CurrentTimestamp => Ok(scope.launched_at().into()),
-            other => scope.value(other).and_then(|value| match value.as_str().and_then(missing_secret) {
-                Some(name) => Err(Error::fatal(format_args!(
-                    "the stored value holds the secret {name}, which is not set now; set it"
-                ))),
-                None => Ok(value),
-            }),
+            other => scope.value(other).and_then(|value| require_opened(&value).map(|()| value)),
         }
     }
 

@@ -10,7 +10,7 @@ use serde::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    domain::{Error, Result, mask_passwords},
+    domain::{Error, Result, without_postgres_passwords},
     expr::{FromText, Scope, Template, Templated},
 };
 
@@ -34,7 +34,7 @@ impl<T> Sourced<T> {
         for (path, text) in self.scalars.iter().filter(|(path, _)| !path.ends_with("/footer")) {
             let rendered =
                 text.parse::<Template>().map_or_else(|_| Ok(text.clone()), |template| template.render(scope))?;
-            all += &format!("{path}\0{}\0", mask_passwords(&rendered));
+            all += &format!("{path}\0{}\0", without_postgres_passwords(&rendered));
         }
         Ok(xxh3_64(all.as_bytes()))
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, Utc};
 
 use super::{Tables, json, scalar, time};
-use crate::domain::{Context, Error, Result, Status, stamp};
+use crate::domain::{Context, Error, Result, Secrets, Status, stamp};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Instance {
@@ -45,9 +45,14 @@ impl Tables<'_> {
     }
 
     /// For each key of the job context, its value in the newest completed instance that set it.
-    pub fn watermarks(&self, job: &str) -> Result<Context> {
-        let sql = "SELECT key, value FROM job_watermark WHERE job_name = ?1 ORDER BY key";
+    pub fn sealed_watermarks(&self, job: &str) -> Result<Context> {
+        let sql = "SELECT key, value FROM job_watermark WHERE job_name = ?1 ORDER BY job_instance_id, key";
         Ok(self.all(sql, [job], |row| Ok((row.get::<_, String>(0)?, json(row, 1)?)))?.into_iter().collect())
+    }
+
+    /// The same, opened as far as the key alone can.
+    pub fn watermarks(&self, job: &str) -> Result<Context> {
+        Ok(Secrets::new(self.sealing_key()?).unseal_context(&self.sealed_watermarks(job)?))
     }
 
     /// A null doesn't replace a watermark: a run that found no new rows has no new maximum.
@@ -73,10 +78,10 @@ impl Tables<'_> {
         self.first(&sql, [job, key], instance)
     }
 
-    pub fn has_identifying_values(&self, instance_id: i64) -> Result<bool> {
-        Ok(self
-            .first("SELECT job_key <> '' FROM job_instance WHERE job_instance_id = ?1", [instance_id], scalar)?
-            .unwrap_or(false))
+    /// The hash of its identifying values, or empty if it has none.
+    pub fn key_of_instance(&self, instance_id: i64) -> Result<String> {
+        let sql = "SELECT job_key FROM job_instance WHERE job_instance_id = ?1";
+        Ok(self.first(sql, [instance_id], scalar)?.unwrap_or_default())
     }
 
     /// Gives the instance its id.

@@ -4,12 +4,17 @@ mod browsing;
 mod executions;
 mod instances;
 mod journal;
+mod key_file;
 mod liveness;
 mod opening;
 mod purge;
 mod steps;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 
 pub(crate) use browsing::Towards;
 use chrono::{DateTime, Utc};
@@ -25,6 +30,9 @@ pub(crate) struct Repository {
     /// As the user gave it.
     path: PathBuf,
     locks: PathBuf,
+    key_file: PathBuf,
+    /// From when on nothing waits long for another process's lock.
+    patient_until: Arc<OnceLock<Instant>>,
     connection: Mutex<Connection>,
 }
 
@@ -32,6 +40,7 @@ pub(crate) struct Repository {
 pub(crate) struct Tables<'a> {
     connection: &'a Connection,
     locks: &'a Path,
+    key_file: &'a Path,
 }
 
 /// Every commit survives a killed process. A power cut may undo the last ones, unless they are synced.
@@ -67,7 +76,7 @@ impl Repository {
     ) -> Result<T> {
         let done = || {
             let transaction = connection.transaction_with_behavior(behavior)?;
-            let result = work(&Tables { connection: &transaction, locks: &self.locks })?;
+            let result = work(&Tables { connection: &transaction, locks: &self.locks, key_file: &self.key_file })?;
             transaction.commit()?;
             Result::<T>::Ok(result)
         };

@@ -4,7 +4,8 @@ use std::{
     fs::{DirBuilder, OpenOptions},
     io::ErrorKind,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -12,25 +13,70 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
 
 use super::Repository;
-use crate::domain::{At, Error, Result, crash_point};
+use crate::{
+    domain::{At, Error, Result, crash_point},
+    store::local_path,
+};
 
 /// Script N takes a repository from version N to N + 1.
 const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"btui");
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Time enough to record a stop while other runs use the repository as usual.
+const LAST_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Repository {
     /// Opens the repository, creating it on first use, and marks runs that were killed.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::check_path(path)?;
         let connect = || {
             create_file(path)?;
-            let connection = connect(path)?;
-            let mut locks = path.canonicalize()?.into_os_string();
-            locks.push("-locks");
-            Result::<Self>::Ok(Self { path: path.into(), locks: locks.into(), connection: Mutex::new(connection) })
+            let patient_until = Arc::default();
+            let connection = Mutex::new(connect(path, &patient_until)?);
+            let real = path.canonicalize()?;
+            let (locks, key_file) = (with_suffix(&real, "-locks"), with_suffix(&real, "-key"));
+            Result::<Self>::Ok(Self { path: path.into(), locks, key_file, patient_until, connection })
         };
         let repository = connect().at(format_args!("can't use {} as the repository", path.display()))?;
         repository.recover().map(|_| repository)
+    }
+
+    /// A database's URL or connection string would become a local file of that name.
+    pub fn check_path(path: &Path) -> Result<()> {
+        let written = path.to_string_lossy();
+        let keyword = written.trim_start().split_once('=').map(|(keyword, _)| keyword.trim_end());
+        let is_connection_string =
+            matches!(keyword, Some("host" | "hostaddr" | "port" | "dbname" | "user" | "password"));
+        if is_connection_string || local_path(Path::new(""), &written).is_err() {
+            return Err(Error::fatal("the repository can't be a URL or a connection string")
+                .hint("it is a local SQLite file, so give a path such as state/repository.db"));
+        }
+        Ok(())
+    }
+
+    /// For a process that has to end: in a moment, whatever meets a locked repository fails.
+    pub fn stop_waiting(&self) {
+        self.patient_until.get_or_init(|| Instant::now() + LAST_PATIENCE);
+    }
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// SQLite calls it while another process has the lock, and tries again if it gives true.
+fn wait_for_lock(patient_until: Arc<OnceLock<Instant>>) -> impl FnMut(i32) -> bool + Send {
+    let mut began = Instant::now();
+    move |tries| {
+        if tries == 0 {
+            began = Instant::now();
+        }
+        let has_to_end = patient_until.get().is_some_and(|deadline| Instant::now() > *deadline);
+        let patience = if has_to_end { Duration::from_millis(50) } else { BUSY_TIMEOUT };
+        std::thread::sleep(Duration::from_millis(1 << tries.clamp(0, 4)));
+        began.elapsed() < patience
     }
 }
 
@@ -45,10 +91,10 @@ fn create_file(path: &Path) -> std::io::Result<()> {
     }
 }
 
-fn connect(path: &Path) -> Result<Connection> {
+fn connect(path: &Path, patient_until: &Arc<OnceLock<Instant>>) -> Result<Connection> {
     let mut connection =
         Connection::open_with_flags(std::path::absolute(path)?, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.busy_handler(Some(wait_for_lock(patient_until.clone())))?;
     connection.set_prepared_statement_cache_capacity(64);
     // Until the file is known to be ours, closing it must not write to it.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;

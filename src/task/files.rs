@@ -10,6 +10,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Outcome, Tasklet};
 use crate::{
@@ -83,16 +84,35 @@ fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
     }
 }
 
+/// Gives the source's content the new name, unless that is taken. Another step may take it at any moment.
+fn link_or_copy(source: &Path, destination: &Path) -> io::Result<()> {
+    let source = source.canonicalize()?;
+    // The name is the same in every try, so that a copy which a kill left behind is found again.
+    let copy = destination.with_file_name(format!(".{:016x}.moving", xxh3_64(source.as_os_str().as_encoded_bytes())));
+    let _ = fs::remove_file(&copy);
+    match fs::hard_link(&source, destination) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            let copy = tempfile::TempPath::try_from_path(copy)?;
+            fs::copy(&source, &copy)?;
+            File::open(&copy)?.sync_all()?;
+            Ok(copy.persist_noclobber(destination)?)
+        }
+        linked => linked,
+    }
+}
+
 /// The source goes only when the destination is whole and durable.
-fn move_file(source: &Path, destination: &Path) -> io::Result<()> {
-    if !destination.exists() && fs::hard_link(source.canonicalize()?, destination).is_err() {
-        let copy = tempfile::NamedTempFile::new_in(destination.parent().unwrap_or(Path::new(".")))?;
-        fs::copy(source, copy.path())?;
-        copy.as_file().sync_all()?;
-        copy.persist_noclobber(destination)?;
+fn move_file(source: &Path, destination: &Path) -> Result<()> {
+    match link_or_copy(source, destination) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.into()),
+        Err(_) if !have_same_content(source, destination)? => {
+            return Err(Error::fatal("it would overwrite another file of that name, which has just arrived there")
+                .hint("rename one of the two, or move them to different folders"));
+        }
+        _ => {}
     }
     store::sync_folder_of(destination)?;
     crash_point("move-linked");
     fs::remove_file(source)?;
-    store::sync_folder_of(source)
+    Ok(store::sync_folder_of(source)?)
 }

@@ -40,7 +40,7 @@ fn take_output(path: &std::path::Path, step: &StepContext) -> Result<Option<Stri
 
 impl Tasklet for Run<'_> {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
-        let output = tempfile::Builder::new().prefix("batch-tui-output-").tempfile()?.into_temp_path();
+        let output = step.shell.supervisor.temporary_file().at("can't make a file for $BATCH_OUTPUT")?;
         let shell = step.shell.with_env([("BATCH_OUTPUT".into(), output.display().to_string())]);
         let exit = Running::start(&shell, &self.command.arguments(step.scope())?)?.wait(&step.stop);
         let written = take_output(&output, step).at("$BATCH_OUTPUT");

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     cases::{csv_records, each, edit, files_under, gunzip, hidden_files, sheet_cells, trail},
-    sandbox::{Execution, Sandbox},
+    sandbox::{Execution, Sandbox, assert_mentions},
 };
 
 const MADE_IN: &str = "/tmp/batch-tui-fixture/";
@@ -122,6 +122,39 @@ fn what_0_1_0_sealed_opens_with_the_same_secret() {
     sandbox.cli(&["restart", "plan"], 0);
     assert_eq!(sandbox.read("out/plan.txt"), "shop-01\nshop-02\nshop-03\n");
     assert_eq!(hidden_files(&sandbox), [""; 0]);
+}
+
+#[test]
+fn what_0_1_0_sealed_waits_for_the_old_value_of_a_changed_secret() {
+    let mut sandbox = sealed_copy("zebra");
+    let refused = |sandbox: &Sandbox, job, words| assert_mentions(&sandbox.cli(&["restart", job], 1).stderr, words);
+    each(["path", "key", "row", "plan"], |job| refused(&sandbox, job, &["its old value", "--from"]));
+    sandbox.env.clear();
+    each(["path", "key", "row", "plan"], |job| refused(&sandbox, job, &["PASSWORD"]));
+
+    sandbox.env.push(("PASSWORD".into(), "shop".into()));
+    let jobs = [("path", "shop.csv"), ("key", "key.csv"), ("row", "copy.db:orders")];
+    each(jobs, |(job, output)| assert_restarts(&sandbox, job, &[output]));
+}
+
+#[test]
+fn a_key_that_0_1_0_sealed_only_in_the_target_is_checked_too() {
+    let sandbox = sealed_copy("zebra");
+    sandbox.sqlite(
+        "state/repository.db",
+        "UPDATE step_execution_context SET checkpoint = json_set(checkpoint, '$.state', NULL)",
+    );
+    assert_mentions(&sandbox.cli(&["restart", "row"], 1).stderr, &["its old value"]);
+}
+
+#[test]
+fn a_password_that_0_1_0_masked_in_a_context_is_not_used() {
+    let sandbox = sealed_copy("shop");
+    let restarted = Execution(sandbox.json(&["restart", "context"], 1));
+    assert_eq!(sandbox.read("out/header.txt"), "Bearer shop\n");
+    assert_mentions(restarted.message(), &["step url", "password", "--from"]);
+    sandbox.cli(&["restart", "context", "--from", "prepare"], 0);
+    assert_eq!(sandbox.read("out/url.txt"), "postgres://etl:pw@db/orders\n");
 }
 
 #[test]

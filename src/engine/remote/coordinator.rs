@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    launcher,
+    launcher::{self, Started},
     protocol::{Assignment, COORDINATOR_PATIENCE, FromWorker, NUDGE, PING_EVERY, ToWorker, VERSION, line},
 };
 use crate::{
@@ -61,6 +61,8 @@ struct Link<'a> {
     launcher: Running,
     program: String,
     is_slurm: bool,
+    /// Whether the launcher runs in an allocation that it didn't ask for.
+    shares_allocation: bool,
     /// Known once the worker has spoken.
     node: Option<String>,
     slurm_step: Option<(String, String)>,
@@ -70,14 +72,15 @@ struct Link<'a> {
 
 impl<'a> Link<'a> {
     fn open(attempt: &'a Attempt, remote: &Remote, context: &'a StepContext, retries: u64) -> Result<Self> {
-        let ((launcher, program), is_slurm) = (launcher::start(remote, context)?, matches!(remote, Remote::Slurm(_)));
+        let Started { launcher, program, shares_allocation } = launcher::start(remote, context)?;
         Ok(Self {
             attempt,
             context,
             retries,
             launcher,
             program,
-            is_slurm,
+            is_slurm: matches!(remote, Remote::Slurm(_)),
+            shares_allocation,
             node: None,
             slurm_step: None,
             open_steps: BTreeSet::new(),
@@ -209,7 +212,7 @@ impl<'a> Link<'a> {
             facts: run.facts.clone(),
             state,
             attempt: run.attempt.max(Run::attempt_number(run.facts.execution_id, self.retries)),
-            partitions: place.partitions.clone(),
+            partitions: place.partitions.iter().cloned().zip(place.partition_names.iter().cloned()).collect(),
             env: place.env.clone(),
             record: attempt.record(),
             prior: attempt.prior.clone().filter(|_| self.retries == 0),
@@ -222,7 +225,9 @@ impl<'a> Link<'a> {
             let _ = self.launcher.wait(&Stop::default().child(Some(EXIT_WITHIN)));
             return;
         };
-        self.slurm_step.iter().for_each(|(job, step)| launcher::cancel(job, step, self.context));
+        self.slurm_step
+            .iter()
+            .for_each(|(job, step)| launcher::cancel(job, step, self.shares_allocation, self.context));
         self.launcher.close_input();
         self.launcher.end();
         let (place, finish) = (&self.attempt.place, Finish::after_error(error, &self.context.stop));

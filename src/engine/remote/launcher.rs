@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     definition::Remote,
-    domain::{At, Result, Stop},
+    domain::{At, Error, Result, Stop},
     expr::Templated,
     item::StepContext,
     process::Running,
@@ -13,8 +13,13 @@ use crate::{
 /// These would make srun label, redirect or echo the worker's lines.
 const UNSET: [&str; 4] = ["SLURM_LABELIO", "SLURM_UNBUFFEREDIO", "SLURM_STDINMODE", "SLURM_STDOUTMODE"];
 
-/// Gives the running launcher and its program's name.
-pub(super) fn start(remote: &Remote, context: &StepContext) -> Result<(Running, String)> {
+pub(super) struct Started {
+    pub launcher: Running,
+    pub program: String,
+    pub shares_allocation: bool,
+}
+
+pub(super) fn start(remote: &Remote, context: &StepContext) -> Result<Started> {
     let render =
         |words: &[Templated<String>]| words.iter().map(|word| word.get(context.scope())).collect::<Result<Vec<_>>>();
     let mut arguments = match remote {
@@ -26,20 +31,29 @@ pub(super) fn start(remote: &Remote, context: &StepContext) -> Result<(Running, 
         Remote::Command(words) => render(words)?,
     };
     if arguments.iter().any(|word| context.shell.log.mask(word) != *word) {
-        return Err(crate::domain::Error::fatal(
-            "`remote` holds a secret, which would show on a command line; pass it another way",
-        ));
+        return Err(
+            Error::fatal("`remote` holds a secret, which would show on a command line").hint("pass it another way")
+        );
     }
     let program = std::env::current_exe().at("can't tell where batch-tui is")?;
     arguments.extend([program.display().to_string(), "worker".into()]);
-    Ok((Running::converse(&context.shell, &arguments, &UNSET)?, arguments.swap_remove(0)))
+    Ok(Started {
+        launcher: Running::converse(&context.shell, &arguments, &UNSET)?,
+        shares_allocation: joins_allocation(&arguments, context),
+        program: arguments.swap_remove(0),
+    })
 }
 
-/// A plain scancel would leave the worker 30 s. An allocation that this run itself lives in is left alone.
-pub(super) fn cancel(job: &str, step: &str, context: &StepContext) {
+/// srun takes an allocation from `--jobid`, which may be shortened, or from its environment.
+fn joins_allocation(arguments: &[String], context: &StepContext) -> bool {
+    let is_set = |name| std::env::var_os(name).is_some() || context.shell.env.iter().any(|(set, _)| set == name);
+    arguments.iter().any(|word| word.starts_with("--jobi")) || is_set("SLURM_JOB_ID") || is_set("SLURM_JOBID")
+}
+
+/// A plain scancel would leave the worker 30 s. An allocation that others use is left alone.
+pub(super) fn cancel(job: &str, step: &str, shares_allocation: bool, context: &StepContext) {
     let kill = ["scancel", "--quiet", "--signal=KILL", &format!("{job}.{step}")].map(String::from).to_vec();
-    let release = (std::env::var("SLURM_JOB_ID").ok().as_deref() != Some(job))
-        .then(|| ["scancel", "--quiet", job].map(String::from).to_vec());
+    let release = (!shares_allocation).then(|| ["scancel", "--quiet", job].map(String::from).to_vec());
     for arguments in [kill].into_iter().chain(release) {
         // The worker is fenced whether or not this works.
         let _ = Running::start(&context.shell, &arguments)

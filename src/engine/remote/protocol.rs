@@ -66,7 +66,8 @@ pub(super) struct Assignment {
     pub facts: Facts,
     pub state: State,
     pub attempt: i64,
-    pub partitions: Vec<Partition>,
+    /// Each with the name that it is recorded under.
+    pub partitions: Vec<(Partition, String)>,
     pub env: Vec<(String, String)>,
     pub record: StepExecution,
     pub prior: Option<StepExecution>,

@@ -154,7 +154,9 @@ fn work(assignment: Assignment, registry: &Registry, uplink: &Arc<Uplink>, stop:
         abort: Stop::default(),
         host: None,
     });
-    let place = partitions.iter().fold(Place::top(&run, env), |place, partition| place.inside(partition));
+    let place = partitions
+        .into_iter()
+        .fold(Place::top(&run, env), |place, (partition, name)| place.inside_as(&partition, name));
     let (working, ended) = mpsc::channel::<()>();
     std::thread::scope(|threads| {
         threads.spawn(move || {
