@@ -16,26 +16,29 @@ use crate::{
     task::{self, Fence, Outcome, Tasklet},
 };
 
+/// A tasklet's checkpoint.
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct Calls {
     token: String,
     /// The calls that have returned, in all executions.
-    calls: i64,
+    #[serde(rename = "calls")]
+    count: i64,
     /// Set after the last call, to the exit status, until the step's end is recorded.
     finished: Option<String>,
 }
 
 /// Gives the exit status, if the tasklet set one.
 pub(super) fn run(attempt: &Attempt, step: &Step, context: &StepContext) -> Result<Option<String>> {
-    let mut saved = attempt.checkpoint()?.unwrap_or_else(|| Saved { token: new_token(), calls: 0, finished: None });
-    if let (Body::Sql(script), 1..) = (&step.body, saved.calls) {
-        attempt.forget_on_completion(&context.address(&script.db)?, &saved.token);
+    let mut made = attempt.checkpoint()?.unwrap_or_else(|| Calls { token: new_token(), count: 0, finished: None });
+    if let (Body::Sql(script), 1..) = (&step.body, made.count) {
+        attempt.forget_on_completion(&context.address(&script.db)?, &made.token);
     }
-    if saved.finished.is_some() {
-        return Ok(saved.finished);
+    if made.finished.is_some() {
+        forget_row(attempt)?;
+        return Ok(made.finished);
     }
-    attempt.set_checkpoint(&saved)?;
-    let token = saved.token.clone();
+    attempt.set_checkpoint(&made)?;
+    let token = made.token.clone();
     let before_commit = || {
         if let Body::Sql(script) = &step.body {
             let address = context.address(&script.db)?;
@@ -47,18 +50,36 @@ pub(super) fn run(attempt: &Attempt, step: &Step, context: &StepContext) -> Resu
     };
     let fence = Fence {
         owner: Owner { token: &token, attempt: attempt.place.run.attempt },
-        calls: saved.calls,
+        calls: made.count,
         before_commit: &before_commit,
     };
-    let called = call_until_done(attempt, step, context, &mut *build(step, context, fence)?, &mut saved);
+    let called = call_until_done(attempt, step, context, &mut *build(step, context, fence)?, &mut made);
     attempt.commit_context();
-    called
+    let exit_status = called?;
+    if attempt.has_checkpoint_row() {
+        made.count = made.count.max(1);
+        made.finished.get_or_insert_with(|| Status::Completed.to_string());
+        attempt.set_checkpoint(&made)?;
+        forget_row(attempt)?;
+    }
+    Ok(exit_status)
+}
+
+/// Removes a script's checkpoint row before the step is recorded as completed, after which no restart would come
+/// back for it. The repository has to know first that the script has finished.
+fn forget_row(attempt: &Attempt) -> Result<()> {
+    if attempt.has_checkpoint_row() {
+        attempt.save(Urgency::Durable, Vec::new())?;
+        crash_point("script-finished");
+        attempt.forget_checkpoint_row();
+    }
+    Ok(())
 }
 
 pub(super) fn refuse_remote_sqlite(attempt: &Attempt, address: &Address) -> Result<()> {
     match address.file() {
         Some(_) if attempt.place.run.is_remote() => {
-            Err(Error::fatal("a remote partition can't write to SQLite; write files or to PostgreSQL"))
+            Err(Error::fatal("a remote partition can't write to SQLite").hint("write files or to PostgreSQL"))
         }
         _ => Ok(()),
     }
@@ -83,7 +104,7 @@ fn call_until_done(
     step: &Step,
     context: &StepContext,
     tasklet: &mut dyn Tasklet,
-    saved: &mut Saved,
+    made: &mut Calls,
 ) -> Result<Option<String>> {
     let (scope, all_tries) = (context.scope(), Tries::new(&step.retry, context)?);
     let every = step.repeat.as_ref().map(|repeat| Templated::optional(&repeat.every, scope)).transpose()?.flatten();
@@ -100,10 +121,10 @@ fn call_until_done(
             }
         };
         let exit_status = if let Outcome::ExitStatus(status) = &outcome { Some(status.clone()) } else { None };
-        if step.repeat.is_none() && outcome != Outcome::Again && saved.calls == 0 {
+        if step.repeat.is_none() && outcome != Outcome::Again && made.count == 0 {
             return Ok(exit_status);
         }
-        saved.calls += 1;
+        made.count += 1;
         attempt.commit_context();
         attempt.update(|record| {
             for metrics in [&mut record.metrics, &mut record.totals] {
@@ -115,8 +136,8 @@ fn call_until_done(
         attempt.place.run.state.lock().history.insert(attempt.name.clone(), attempt.record());
         let holds = step.repeat.as_ref().map_or(Ok(false), |repeat| repeat.condition.holds(scope));
         let again = outcome == Outcome::Again || holds != Ok(false);
-        saved.finished = (!again).then(|| exit_status.clone().unwrap_or_else(|| Status::Completed.to_string()));
-        attempt.set_checkpoint(saved)?;
+        made.finished = (!again).then(|| exit_status.clone().unwrap_or_else(|| Status::Completed.to_string()));
+        attempt.set_checkpoint(made)?;
         attempt.save(Urgency::Confirmed, Vec::new())?;
         crash_point("call-saved");
         holds?;

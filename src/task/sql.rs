@@ -5,12 +5,12 @@ use serde::Deserialize;
 use super::{Outcome, Tasklet};
 use crate::{
     db::{self, Connection, Sql, Statement, checkpoint},
-    domain::{At, Context, Result, crash_point},
+    domain::{At, Context, Error, Result, crash_point},
     expr::{Expression, Templated},
     item::StepContext,
 };
 
-/// SQL statements, run in one transaction.
+/// SQL statements, by default in one transaction.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Script {
@@ -20,6 +20,8 @@ pub(crate) struct Script {
     /// The value of each :name in the script.
     #[serde(default)]
     bind: IndexMap<String, Expression>,
+    /// False commits each statement by itself, as VACUUM needs. After a crash the script may then run twice.
+    transaction: Option<Templated<bool>>,
 }
 
 /// What keeps a script that has committed from running again.
@@ -43,18 +45,31 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn run(&self, connection: &mut dyn Connection, statements: &[Statement], step: &StepContext) -> Result<Context> {
-        let (owner, call) = (self.fence.owner, self.fence.calls + 1);
-        if let Some((_, result)) = checkpoint::read(connection, owner.token)?.filter(|(sequence, _)| *sequence == call)
-        {
-            step.log("the script had already committed, and is not run again");
-            (self.fence.before_commit)()?;
-            return Ok(serde_json::from_str(&result)?);
-        }
+    fn number(&self) -> i64 {
+        self.fence.calls + 1
+    }
+
+    /// The result of this call, if it committed and the repository never heard of it.
+    fn earlier_result(&self, connection: &mut dyn Connection) -> Result<Option<Context>> {
+        let recorded = checkpoint::recorded(connection, self.fence.owner.token)?;
+        Ok(recorded
+            .filter(|(call, _)| *call == self.number())
+            .map(|(_, result)| serde_json::from_str(&result))
+            .transpose()?)
+    }
+
+    /// Passes over the statements at the positions `done`.
+    fn run(
+        &self,
+        connection: &mut dyn Connection,
+        statements: &[Statement],
+        done: &[usize],
+        step: &StepContext,
+    ) -> Result<Context> {
         let (mut result, mut changed_rows) = (Context::default(), 0);
-        for (number, statement) in (1..).zip(statements) {
+        for (at, statement) in statements.iter().enumerate().filter(|(at, _)| !done.contains(at)) {
             let parameters = db::bind(statement, &self.script.bind, step.scope())?;
-            let answer = connection.query(&statement.text, &parameters, 1).at(format_args!("statement {number}"))?;
+            let answer = connection.query(&statement.text, &parameters, 1).at(format_args!("statement {}", at + 1))?;
             changed_rows += if statement.changes_rows() { answer.changed } else { 0 };
             if !answer.columns.is_empty() {
                 let nulls = || answer.columns.iter().map(|column| (&*column.name, Default::default())).collect();
@@ -62,25 +77,69 @@ impl Call<'_> {
             }
         }
         result.set("changed_rows", changed_rows as i64);
-        if connection.has_changes()? {
-            checkpoint::record(connection, owner, call, &serde_json::to_string(&result)?)?;
-            (self.fence.before_commit)()?;
-            crash_point("script-uncommitted");
-        }
         Ok(result)
     }
+
+    /// The script's first statement is the transaction's first, as SET TRANSACTION has to be.
+    fn run_once(
+        &self,
+        connection: &mut dyn Connection,
+        statements: &[Statement],
+        step: &StepContext,
+    ) -> Result<Context> {
+        let settings = connection.make_settings(statements)?;
+        db::transaction(connection, writes(statements), |connection| {
+            let result = self.run(connection, statements, &settings, step)?;
+            if connection.has_changes()? {
+                checkpoint::record(connection, self.fence.owner, self.number(), &serde_json::to_string(&result)?)?;
+                (self.fence.before_commit)()?;
+                crash_point("script-uncommitted");
+            }
+            Ok(result)
+        })
+    }
+
+    fn run_without_transaction(
+        &self,
+        connection: &mut dyn Connection,
+        statements: &[Statement],
+        step: &StepContext,
+    ) -> Result<Context> {
+        // In SQLite it would begin a transaction, which nothing would commit.
+        if statements.iter().any(|statement| statement.verb() == "savepoint") {
+            return Err(Error::fatal("a SAVEPOINT needs a transaction").hint("remove `transaction: false`"));
+        }
+        if writes(statements) {
+            (self.fence.before_commit)()?;
+        }
+        self.run(connection, statements, &[], step)
+    }
+}
+
+fn writes(statements: &[Statement]) -> bool {
+    !statements.iter().all(Statement::only_reads)
 }
 
 impl Tasklet for Call<'_> {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
         let address = step.address(&self.script.db)?;
         let statements = self.script.script.statements(address.dialect())?;
-        let writes = !statements.iter().all(Statement::only_reads);
-        let names_table = |statement: &Statement| statement.text.to_lowercase().contains("from");
-        let mut connection =
-            address.connect(writes || !statements.iter().any(names_table), &step.stop, step.scope().zone())?;
-        connection.displace(self.fence.owner.token, self.fence.owner.attempt);
-        let result = db::transaction(&mut *connection, writes, |connection| self.run(connection, &statements, step))?;
+        let in_transaction = Templated::optional(&self.script.transaction, step.scope())?.unwrap_or(true);
+        let may_create = writes(&statements) || !statements.iter().any(|statement| statement.has_word("from"));
+        let connection = &mut *address.connect(may_create, &step.stop, step.scope().zone())?;
+        connection.displace(self.fence.owner);
+        let result = match self.earlier_result(connection)? {
+            Some(result) => {
+                step.log("the script had already committed, and is not run again");
+                (self.fence.before_commit)().map(|()| result)
+            }
+            None if in_transaction => self.run_once(connection, &statements, step),
+            None => self.run_without_transaction(connection, &statements, step),
+        };
+        if let Some(warning) = connection.take_warning().filter(|_| self.fence.calls == 0) {
+            step.warn(warning);
+        }
+        let result = result?;
         crash_point("script-committed");
         step.values.lock().merge(&result);
         self.fence.calls += 1;

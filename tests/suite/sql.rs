@@ -268,7 +268,7 @@ fn a_restart_does_not_create_again_a_table_that_it_had_half_filled() {
     sandbox.run(&[], 1);
     sandbox.write("in.csv", "id\n1\n2\n3\n");
     sandbox.sqlite("shop.db", "DROP TABLE t");
-    assert_mentions(&sandbox.cli(&["restart", "job"], 1).stderr, &["`t` is gone", "restart 2 --from STEP"]);
+    assert_mentions(&sandbox.cli(&["restart", "job"], 1).stderr, &["`t` is gone", "restart 2 --from load"]);
     sandbox.restart(&["--from", "load", "--force"], 0);
     assert_eq!(sandbox.sqlite("shop.db", "SELECT id FROM t"), "1\n2\n3");
 }

@@ -31,7 +31,6 @@ use super::{
     tasklet::refuse_remote_sqlite,
 };
 use crate::{
-    db::Address,
     definition::Step,
     domain::{Error, Result, crash_point, guard},
     expr::{Template, Templated},
@@ -170,10 +169,7 @@ fn refuse_overwrites(
     target: Option<&Target>,
     context: &StepContext,
 ) -> Result<()> {
-    let written = match target.map(Target::address) {
-        Some(Address::Sqlite(file)) => Some(file.clone()),
-        _ => None,
-    };
+    let written = target.and_then(|target| target.address().file()).map(PathBuf::from);
     let mut databases = written.into_iter().chain(reader_path(options, "db", context)?);
     let (role, file, other) = match (databases.find(|db| context.targets.contains(db)), skipping.rejects_target()) {
         (Some(db), _) => ("output", db, "database"),

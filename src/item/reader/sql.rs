@@ -10,7 +10,7 @@ use super::{
     typing::{Column, Types, Typing, fields_of},
 };
 use crate::{
-    db::{self, Address, Connection, Row, Sql, Statement, quote},
+    db::{self, Address, Connection, Keyset, Row, Sql, Statement},
     domain::{At, Error, ErrorKind, Result, Value, text::listing},
     expr::{Expression, Templated},
     item::{Checkpoint, Fields, NewItem, OneOrMany, StepContext},
@@ -36,7 +36,7 @@ pub(crate) struct Options {
 
 /// Keys are kept as the database gave them, so that it compares them as it would its own.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Saved {
+struct KeyRange {
     last: Row,
     /// The greatest key at the first start: rows that come later, perhaps from this very step, aren't read.
     greatest: Row,
@@ -53,8 +53,8 @@ pub(super) struct SqlReader {
     described: Vec<db::Column>,
     columns: Vec<Column>,
     connection: Option<Box<dyn Connection>>,
-    page: VecDeque<db::Fetched>,
-    saved: Saved,
+    page: VecDeque<Result<Row>>,
+    range: KeyRange,
 }
 
 impl Options {
@@ -72,7 +72,7 @@ impl Options {
             columns: Vec::new(),
             connection: None,
             page: VecDeque::new(),
-            saved: Saved::default(),
+            range: KeyRange::default(),
         })
     }
 }
@@ -82,46 +82,21 @@ impl SqlReader {
         self.address.connect(false, &self.step.stop, self.step.scope().zone())
     }
 
-    fn each_key(&self, spell: impl Fn(&str) -> String, joint: &str) -> String {
-        self.key.iter().map(|name| spell(&format!("q.{}", quote(name)))).collect::<Vec<_>>().join(joint)
+    fn describe(&self) -> Result<Vec<db::Column>> {
+        let mut connection = self.connect()?;
+        let columns = connection.describe(&self.query.text, &self.parameters).map_err(never_skipped)?;
+        connection.take_warning().into_iter().for_each(|warning| self.step.warn(warning));
+        Ok(columns)
     }
 
     fn greatest_key(&self) -> Result<Row> {
-        let (keys, present) =
-            (self.each_key(str::to_string, ", "), self.each_key(|key| format!("{key} IS NOT NULL"), " AND "));
-        let order = self.each_key(|key| format!("{key} DESC"), ", ");
-        let mut connection = self.connect()?;
-        let sql = format!("SELECT {keys} FROM ({}\n) AS q WHERE {present} ORDER BY {order} LIMIT 1", self.query.text);
-        connection.open_cursor(&sql, &self.parameters)?;
-        Ok(connection.fetch(&[])?.pop().transpose()?.unwrap_or_default())
+        self.connect()?.greatest_key(&self.query.text, &self.parameters, &self.key)
     }
 
-    /// Each row is followed by its key, and by whether the next row has the same one. The database says so,
-    /// by its own collation, before the first of the two is committed and the second could be passed over.
     fn open_cursor(&self) -> Result<Box<dyn Connection>> {
-        let (mut connection, mut parameters) = (self.connect()?, self.parameters.clone());
-        let mut sql = format!("SELECT * FROM ({}\n) AS q", self.query.text);
-        if !self.key.is_empty() {
-            let keys = self.each_key(str::to_string, ", ");
-            let mut bounds = vec!["true".to_string()];
-            for (operator, key) in [(">", &self.saved.last), ("<=", &self.saved.greatest)] {
-                let numbers = (1..=key.len()).map(|at| connection.dialect().parameter(parameters.len() + at));
-                bounds.extend(
-                    (!key.is_empty())
-                        .then(|| format!("({keys}) {operator} ({})", numbers.collect::<Vec<_>>().join(", "))),
-                );
-                parameters.extend(key.iter().cloned());
-            }
-            sql = format!(
-                "SELECT q.*, {keys}, CASE WHEN {} THEN 'repeated' END FROM ({}\n) AS q WHERE {} OR {} \
-                 WINDOW w AS (ORDER BY {keys}) ORDER BY {keys}",
-                self.each_key(|key| format!("{key} = lead({key}) OVER w"), " AND "),
-                self.query.text,
-                bounds.join(" AND "),
-                self.each_key(|key| format!("{key} IS NULL"), " OR "),
-            );
-        }
-        connection.open_cursor(&sql, &parameters).map(|()| connection)
+        let keyset = Keyset { key: &self.key, after: &self.range.last, up_to: &self.range.greatest };
+        let mut connection = self.connect()?;
+        connection.open_cursor(&self.query.text, &self.parameters, &keyset).map(|()| connection)
     }
 
     /// A lost connection is made anew on the next call, after the last key.
@@ -143,9 +118,18 @@ impl SqlReader {
             false => return Ok(()),
         };
         let names = listing(self.key.iter().map(String::as_str));
-        Err(Error::fatal(format_args!(
-            "the query's key {names} {fault}; `key` must name columns that are unique and never null"
-        )))
+        Err(Error::fatal(format_args!("the query's key {names} {fault}"))
+            .hint("`key` must name columns that are unique and never null"))
+    }
+}
+
+/// Under `types`, a JSON string or null stands for what it holds.
+fn plain<'a>(value: &'a Value, column: &Column) -> Value<'a> {
+    match value {
+        Value::Json(json) if column.declared.is_some() => {
+            serde_json::from_str(json).and_then(Value::from_json).unwrap_or_else(|_| value.borrowed())
+        }
+        other => other.borrowed(),
     }
 }
 
@@ -156,20 +140,20 @@ fn never_skipped(error: Error) -> Error {
 
 impl ItemReader for SqlReader {
     fn open(&mut self, _: &StepContext, checkpoint: &Checkpoint) -> Result<Fields> {
-        self.described = self.connect()?.describe(&self.query.text, &self.parameters).map_err(never_skipped)?;
+        self.described = self.describe()?;
         let names: Vec<String> = self.described.iter().map(|column| column.name.clone()).collect();
         self.typing.require(&names).at("the query")?;
         let spelt = Fields::new(&names).at("the query")?;
         self.key = self.key.iter().map(|name| Ok(spelt.get(name).at("`key`")?.name.clone())).collect::<Result<_>>()?;
         self.columns = self.typing.columns(&names);
         let bound_values = xxh3_64(&serde_json::to_vec(&self.parameters)?);
-        self.saved = match checkpoint.get::<Saved>()? {
-            Some(saved) if saved.bound_values != bound_values => {
-                return Err(Error::fatal("the query's `bind` values have changed; start the step again with --from"));
+        self.range = match checkpoint.get::<KeyRange>()? {
+            Some(range) if range.bound_values != bound_values => {
+                return Err(Error::start_over("the query's `bind` values have changed", None));
             }
-            Some(saved) => saved,
-            None if self.key.is_empty() => Saved::default(),
-            None => Saved { last: Vec::new(), greatest: self.greatest_key().map_err(never_skipped)?, bound_values },
+            Some(range) => range,
+            None if self.key.is_empty() => KeyRange::default(),
+            None => KeyRange { last: Vec::new(), greatest: self.greatest_key().map_err(never_skipped)?, bound_values },
         };
         fields_of(&self.columns, |at| self.described[at].kind)
     }
@@ -179,9 +163,9 @@ impl ItemReader for SqlReader {
         let mut key = row.split_off(self.columns.len());
         let repeats = key.pop().is_some_and(|mark| !mark.is_null());
         self.check_key(&key, repeats)?;
-        self.saved.last = key;
+        self.range.last = key;
         let converted =
-            row.iter().zip(&self.columns).map(|(value, column)| self.typing.convert(value.borrowed(), column));
+            row.iter().zip(&self.columns).map(|(value, column)| self.typing.convert(plain(value, column), column));
         match converted.collect::<Result<Vec<_>>>() {
             Ok(values) => values.into_iter().for_each(|value| item.push(value)),
             Err(error) => {
@@ -194,6 +178,6 @@ impl ItemReader for SqlReader {
     }
 
     fn checkpoint(&mut self) -> Result<Checkpoint> {
-        Ok(Checkpoint::of(self.saved.clone()))
+        Ok(Checkpoint::of(self.range.clone()))
     }
 }

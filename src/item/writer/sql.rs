@@ -1,13 +1,13 @@
-use std::ops::Range;
+use std::{ops::Range, sync::Once};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    db::{Address, Connection, Dialect, Load, Rows, Sql, Statement, check_digits, quote, transaction},
+    db::{Address, Connection, Load, LoadField, NewColumn, Rows, Sql, Statement, TableLoad},
     domain::{
-        At, Error, ErrorKind, Result, Type, Value,
-        text::{listing, suggest},
+        At, Error, ErrorKind, Result, Value,
+        text::{name_key, suggest},
     },
     expr::Templated,
     item::{Batch, Fields, Item, OneOrMany, StepContext, fields::Field},
@@ -40,9 +40,11 @@ pub(crate) struct TableWriter {
     statements: Vec<Statement>,
     /// The fields that are written.
     fields: Vec<Field>,
-    load: Option<Load>,
-    /// The fields whose decimals SQLite would store as floats.
-    stored_as_real: Vec<Field>,
+    load: Option<Box<dyn Load>>,
+    /// The positions among `fields` of those whose values the database might change.
+    checked: Vec<usize>,
+    step: StepContext,
+    warned: Once,
 }
 
 impl Options {
@@ -75,7 +77,9 @@ impl Options {
             address,
             fields: Vec::new(),
             load: None,
-            stored_as_real: Vec::new(),
+            checked: Vec::new(),
+            step: step.clone(),
+            warned: Once::new(),
         };
         match writer.table.is_some() && writer.upsert.is_empty() && !writer.keeps_checkpoint {
             true => Err(Error::fatal(NEEDS_UPSERT)),
@@ -99,8 +103,8 @@ impl Rows for Selection<'_> {
         self.records.len()
     }
 
-    fn value(&self, row: usize, column: usize) -> Value<'_> {
-        self.batch.item(self.records[row], self.fields).value(self.columns[column].slot)
+    fn value(&self, row: usize, field: usize) -> Value<'_> {
+        self.batch.item(self.records[row], self.fields).value(self.columns[field].slot)
     }
 
     fn gather<'a>(&'a self, rows: Range<usize>, values: &mut Vec<Value<'a>>) {
@@ -133,110 +137,72 @@ impl TableWriter {
 
     /// `sample` types the columns of a new table for which nothing else does.
     pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Item], has_committed: bool) -> Result<()> {
-        let (load, holds_text) = match self.table.clone() {
+        let load = match &self.table {
             Some(table) => {
-                self.prepare_table(connection, &table, sample, has_committed).at(format_args!("table `{table}`"))?
+                self.prepare_table(connection, table, sample, has_committed).at(format_args!("table `{table}`"))?
             }
             None => {
-                let mut columns = 0..;
-                let numbered = |statement: &Statement| {
-                    (statement.clone(), columns.by_ref().take(statement.parameters.len()).collect())
-                };
-                (Load::Statements(self.statements.iter().map(numbered).collect()), vec![false; self.fields.len()])
+                let fields: Vec<LoadField> = self.fields.iter().map(|field| load_field(field, &field.name)).collect();
+                connection.prepare_statements(&self.statements, &fields).at("`statement`")?
             }
         };
-        let may_be_decimal =
-            |field: &&Field| matches!(field.kind, None | Some(Type::Decimal | Type::Float | Type::Text));
-        let as_numbers =
-            self.fields.iter().zip(holds_text).filter(|(_, holds_text)| !holds_text).map(|(field, _)| field);
-        self.stored_as_real =
-            as_numbers.filter(may_be_decimal).filter(|_| connection.dialect() == Dialect::Sqlite).cloned().collect();
-        self.load = Some(load);
+        (self.checked, self.load) = (load.checked_fields(), Some(load));
         Ok(())
     }
 
     fn prepare_table(
         &self,
         connection: &mut dyn Connection,
-        name: &str,
+        table: &str,
         sample: &[Item],
         has_committed: bool,
-    ) -> Result<(Load, Vec<bool>)> {
-        let table = connection.dialect().table(name);
-        if !connection.has_table(&table)? {
+    ) -> Result<Box<dyn Load>> {
+        let columns = match connection.column_names(table)? {
+            Some(columns) => columns,
             // Created anew, it would get the remaining rows, which would pass for the whole.
-            if has_committed {
-                return Err(Error::fatal(format_args!(
-                    "{} has changed: `{name}` is gone, and with it the rows that the step had committed; \
-                     put it back, or start the step again with --from",
-                    self.address
-                )));
+            None if has_committed => {
+                let loss = format!("`{table}` is gone, and with it the rows that the step had committed");
+                return Err(Error::start_over(
+                    format_args!("{} has changed: {loss}", self.address),
+                    Some("put it back"),
+                ));
             }
-            if !self.creates {
-                return Err(Error::fatal(format_args!(
-                    "no such table in {}; create it, or set `create: true`",
-                    self.address
-                )));
+            None if self.creates => self.create(connection, table, sample)?,
+            None => {
+                return Err(Error::fatal(format_args!("no such table in {}", self.address))
+                    .hint("create it, or set `create: true`"));
             }
-            let create = self.create_sql(connection.dialect(), &table, sample);
-            transaction(connection, true, |connection| {
-                connection.lock_schema().and_then(|()| connection.run(&create))
-            })?;
-        }
-        let theirs = connection.describe(&format!("SELECT * FROM {table}"), &[])?;
-        let column = |field: &Field| {
-            let key = crate::domain::text::name_key;
-            let exact = theirs.iter().find(|column| column.name == field.name);
-            exact.or_else(|| theirs.iter().find(|column| key(&column.name) == key(&field.name))).cloned().ok_or_else(
-                || {
-                    let nearest = suggest(&field.name, theirs.iter().map(|column| column.name.as_str()));
-                    Error::fatal(format_args!(
-                        "no column for the field `{}`; `rename` or `drop` the field ({nearest})",
-                        field.name
-                    ))
-                },
-            )
         };
-        let columns: Vec<_> = self.fields.iter().map(column).collect::<Result<_>>()?;
-        let upsert =
+        let fields = self.fields.iter().map(|field| Ok(load_field(field, column_for(field, &columns)?)));
+        let fields: Vec<LoadField> = fields.collect::<Result<_>>()?;
+        let upsert: Vec<usize> =
             self.upsert.iter().filter_map(|name| self.fields.iter().position(|field| field.name == *name)).collect();
-        let holds_text = columns.iter().map(|column| column.holds_text).collect();
-        Ok((Load::Table { table, columns, upsert }, holds_text))
+        connection.prepare_table(&TableLoad {
+            table,
+            fields: &fields,
+            upsert: &upsert,
+            creates: self.creates,
+            has_committed,
+        })
     }
 
-    fn create_sql(&self, dialect: Dialect, table: &str, sample: &[Item]) -> String {
+    /// Gives the table's columns, which are another partition's if that was quicker.
+    fn create(&self, connection: &mut dyn Connection, table: &str, sample: &[Item]) -> Result<Vec<String>> {
         let column = |field: &Field| {
-            let seen = || sample.iter().filter_map(|item| item.value(field.slot).kind()).reduce(Type::widen);
-            let not_null = if self.upsert.contains(&field.name) { " NOT NULL" } else { "" };
-            format!("{} {}{not_null}", quote(&field.name), dialect.column_type(field.kind.or_else(seen)))
+            NewColumn::new(&load_field(field, &field.name), sample.iter().map(|item| item.value(field.slot)))
         };
-        let key: Vec<String> = self.upsert.iter().map(|name| quote(name)).collect();
-        let unique = (!key.is_empty()).then(|| format!("UNIQUE ({})", key.join(", ")));
-        format!(
-            "CREATE TABLE IF NOT EXISTS {table} ({})",
-            self.fields.iter().map(column).chain(unique).collect::<Vec<_>>().join(", ")
-        )
+        connection.create_table(table, &self.fields.iter().map(column).collect::<Vec<_>>(), &self.upsert)?;
+        Ok(connection.column_names(table)?.unwrap_or_default())
     }
 
     /// Refuses an item that the database would change without a word.
     #[inline]
     pub fn check(&self, item: &Item) -> Result<()> {
-        self.stored_as_real
-            .iter()
-            .try_for_each(|field| check_digits(&item.value(field.slot)).at(format_args!("field `{}`", field.name)))
-    }
-
-    fn explain(&self, error: Error) -> Error {
-        match &self.table {
-            Some(table) if error.kind() == ErrorKind::Fatal && error.to_string().contains("ON CONFLICT") => {
-                Error::fatal(format_args!(
-                    "table `{table}` has no unique key on {}, which `upsert` needs; create a unique index on it ({error})",
-                    listing(self.upsert.iter().map(String::as_str))
-                ))
-            }
-            Some(table) if error.kind() != ErrorKind::Interrupted => error.at(format_args!("table `{table}`")),
-            _ => error,
-        }
+        let Some(load) = &self.load else { return Ok(()) };
+        self.checked.iter().try_for_each(|at| {
+            let field = &self.fields[*at];
+            load.check(*at, &item.value(field.slot)).at(format_args!("field `{}`", field.name))
+        })
     }
 
     pub fn write(
@@ -246,12 +212,30 @@ impl TableWriter {
         fields: &Fields,
         records: &[usize],
     ) -> Result<()> {
-        match &self.load {
-            _ if records.is_empty() => Ok(()),
-            Some(load) => connection
-                .load(load, &Selection { batch, fields, records, columns: &self.fields })
-                .map_err(|error| self.explain(error)),
-            None => Err(Error::fatal("the items have no fields to write")),
+        if records.is_empty() {
+            return Ok(());
         }
+        let load = self.load.as_ref().ok_or_else(|| Error::fatal("the items have no fields to write"))?;
+        let written = load.write(connection, &Selection { batch, fields, records, columns: &self.fields });
+        if let Some(warning) = connection.take_warning() {
+            self.warned.call_once(|| self.step.warn(warning));
+        }
+        written.map_err(|error| match &self.table {
+            Some(table) if error.kind() != ErrorKind::Interrupted => error.at(format_args!("table `{table}`")),
+            _ => error,
+        })
     }
+}
+
+fn load_field(field: &Field, name: &str) -> LoadField {
+    LoadField { name: name.into(), kind: field.kind }
+}
+
+fn column_for<'a>(field: &Field, columns: &'a [String]) -> Result<&'a String> {
+    let exact = columns.iter().find(|column| **column == field.name);
+    exact.or_else(|| columns.iter().find(|column| name_key(column) == name_key(&field.name))).ok_or_else(|| {
+        let nearest = suggest(&field.name, columns.iter().map(String::as_str));
+        Error::fatal(format_args!("no column for the field `{}`", field.name))
+            .hint(format_args!("`rename` or `drop` the field ({nearest})"))
+    })
 }

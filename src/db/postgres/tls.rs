@@ -1,8 +1,7 @@
 //! TLS for PostgreSQL, with the meanings that libpq gives to `sslmode` and `sslrootcert`.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use percent_encoding::percent_decode_str;
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -13,57 +12,57 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
-use tokio_postgres::{Config, config::SslMode};
+use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::domain::{At, Error, Result};
 
-/// Reads a URL. The driver knows neither `sslrootcert` nor the verifying modes, so they are taken out first.
-pub(super) fn configure(url: &str) -> Result<(Config, MakeRustlsConnect)> {
-    let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (ours, others): (Vec<&str>, Vec<&str>) =
-        query.split('&').partition(|option| option.starts_with("sslmode=") || option.starts_with("sslrootcert="));
-    let option = |name: &str| {
-        ours.iter()
-            .find_map(|option| option.strip_prefix(name))
-            .map(|text| percent_decode_str(text).decode_utf8_lossy())
+const SYSTEM: &str = "system";
+
+/// The driver knows neither `sslrootcert` nor the verifying modes.
+pub(super) fn configure(
+    mode: Option<String>,
+    root_file: Option<String>,
+    folder: &Path,
+) -> Result<(SslMode, MakeRustlsConnect)> {
+    let mode = match (mode.as_deref(), root_file.as_deref()) {
+        (Some("disable"), Some(SYSTEM)) => {
+            return Err(Error::fatal("sslrootcert=system means sslmode=verify-full").hint("remove sslmode=disable"));
+        }
+        // Anyone can get a certificate that the system trusts, for a name of their own.
+        (None | Some("allow" | "prefer" | "require" | "verify-ca"), Some(SYSTEM)) => "verify-full",
+        (mode, _) => mode.unwrap_or("prefer"),
     };
-    let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|_| {
-        Error::fatal(
-            "not a valid URL; write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with odd characters %-encoded",
-        )
-    })?;
-    let (mode, root_file) = (option("sslmode="), option("sslrootcert="));
-    let (ssl_mode, verifies) = match mode.as_deref() {
-        Some("disable") => (SslMode::Disable, false),
-        None | Some("allow" | "prefer") => (SslMode::Prefer, false),
-        Some("require") => (SslMode::Require, root_file.is_some()),
-        Some("verify-ca" | "verify-full") => (SslMode::Require, true),
-        Some(other) => {
-            return Err(Error::fatal(format_args!(
-                "unknown sslmode `{other}`; use disable, prefer, require, verify-ca or verify-full"
-            )));
+    let (ssl_mode, verifies) = match mode {
+        "disable" => (SslMode::Disable, false),
+        "allow" | "prefer" => (SslMode::Prefer, false),
+        "require" => (SslMode::Require, root_file.is_some()),
+        "verify-ca" | "verify-full" => (SslMode::Require, true),
+        other => {
+            return Err(Error::fatal(format_args!("unknown sslmode `{other}`"))
+                .hint("use disable, prefer, require, verify-ca or verify-full"));
         }
     };
-    config.ssl_mode(ssl_mode);
     // ring builds with a C compiler alone. It is deprecated only for lacking post-quantum key exchange.
     #[allow(deprecated)]
     let provider = Arc::new(ring::default_provider());
     let verifier = Verifier {
-        trusted: verifies.then(|| trusted(root_file.as_deref())).transpose()?,
-        checks_name: mode.as_deref() == Some("verify-full"),
+        trusted: verifies.then(|| trusted(root_file.as_deref(), folder)).transpose()?,
+        checks_name: mode == "verify-full",
         algorithms: provider.signature_verification_algorithms,
     };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let tls = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
-    Ok((config, MakeRustlsConnect::new(tls)))
+    Ok((ssl_mode, MakeRustlsConnect::new(tls)))
 }
 
-fn trusted(root_file: Option<&str>) -> Result<Vec<CertificateDer<'static>>> {
+/// A relative path is looked for in the job's folder, and then in the working directory.
+fn trusted(root_file: Option<&str>, folder: &Path) -> Result<Vec<CertificateDer<'static>>> {
     match root_file {
-        None | Some("system") => Ok(rustls_native_certs::load_native_certs().certs),
+        None | Some(SYSTEM) => Ok(rustls_native_certs::load_native_certs().certs),
         Some(file) => {
-            CertificateDer::pem_file_iter(file).and_then(Iterator::collect).at(format_args!("sslrootcert {file}"))
+            let path = Some(folder.join(file)).filter(|path| path.exists()).unwrap_or_else(|| file.into());
+            CertificateDer::pem_file_iter(path).and_then(Iterator::collect).at(format_args!("sslrootcert {file}"))
         }
     }
 }

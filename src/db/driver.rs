@@ -1,0 +1,169 @@
+//! What a database has to offer. Its SQL stays behind these operations.
+
+use std::{any::Any, ffi::OsStr, path::Path};
+
+use super::{
+    dialect::Dialect,
+    load::{LoadField, NewColumn, Rows, TableLoad},
+    sql::Statement,
+};
+use crate::domain::{Context, Error, Result, Stop, Type, Value, Zone};
+
+pub(super) const CHECKPOINT_TABLE: &str = "batch_tui_checkpoint";
+
+pub(super) trait Driver: Sync {
+    /// The schemes of its URLs, the usual one first. A database that is a file has none.
+    fn schemes(&self) -> &'static [&'static str];
+    fn dialect(&self) -> &'static Dialect;
+    fn connect(&self, options: &ConnectOptions) -> Result<Box<dyn Connection>>;
+}
+
+pub(super) struct ConnectOptions<'a> {
+    /// The URL, or the file's path.
+    pub db: &'a OsStr,
+    /// The job's folder, at which relative paths start.
+    pub folder: &'a Path,
+    /// Allows a file that doesn't exist yet.
+    pub create: bool,
+    pub stop: &'a Stop,
+    /// The zone of clock times that have no offset.
+    pub zone: Zone,
+}
+
+/// Errors say whether they are a row's fault (constraint), may pass (transient), or are fatal.
+/// A table's name is given as the job spells it.
+pub(crate) trait Connection: Send {
+    fn dialect(&self) -> &'static Dialect;
+    /// The driver's own state, for the [`Load`]s that it has made.
+    fn session(&mut self) -> &mut dyn Any;
+    /// Something doubtful that the database was left to decide, for the user to hear of.
+    fn take_warning(&mut self) -> Option<String> {
+        None
+    }
+
+    fn begin(&mut self, writes: bool) -> Result<()>;
+    fn commit(&mut self) -> Result<()>;
+    /// A failure here means a lost connection, which rolls back by itself.
+    fn rollback(&mut self);
+    /// Runs SQL that has no parameters and no result.
+    fn run(&mut self, sql: &str) -> Result<()>;
+    /// Runs one statement to its end, and keeps its first `keep` rows. Outside a transaction it commits.
+    fn query(&mut self, sql: &str, parameters: &[Value], keep: usize) -> Result<Answer>;
+
+    /// Whether the open transaction has changed anything.
+    fn has_changes(&mut self) -> Result<bool>;
+    /// Makes those settings of a script that can't be made in its transaction, and gives their positions.
+    /// Refuses one that could not take effect.
+    fn make_settings(&mut self, _script: &[Statement]) -> Result<Vec<usize>> {
+        Ok(Vec::new())
+    }
+
+    /// The columns of a query, without running it.
+    fn describe(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Column>>;
+    /// Empty if the query has no row with a key. This and `open_cursor` each take a new connection.
+    fn greatest_key(&mut self, sql: &str, parameters: &[Value], key: &[String]) -> Result<Row>;
+    /// Fixes a query's result, to be fetched in pages while others write to the database.
+    fn open_cursor(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<()>;
+    /// The next rows; none at the end. With a key, a row's columns are followed by the key, as the database has it,
+    /// and by a value that is null unless the next row has the same key.
+    fn fetch(&mut self, columns: &[Column]) -> Result<Vec<Result<Row>>>;
+
+    /// The names of a table's columns; None if there is no such table.
+    fn column_names(&mut self, table: &str) -> Result<Option<Vec<String>>>;
+    /// Commits the table, with a unique `key` if there is one, unless another connection has just done so.
+    fn create_table(&mut self, table: &str, columns: &[NewColumn], key: &[String]) -> Result<()>;
+    fn prepare_table(&mut self, load: &TableLoad) -> Result<Box<dyn Load>>;
+    /// The fields are the parameters of the first statement, then those of the second, and so on.
+    fn prepare_statements(&mut self, statements: &[Statement], fields: &[LoadField]) -> Result<Box<dyn Load>>;
+
+    fn checkpoint_sql(&self) -> &'static CheckpointSql;
+    /// In the open transaction, unless it exists.
+    fn create_checkpoint_table(&mut self) -> Result<()>;
+    /// As SQL names them: the one that the plain name means, and then any that a script may have used.
+    fn checkpoint_tables(&mut self) -> Result<Vec<String>>;
+    /// Marks this connection as an attempt's, and ends what earlier attempts left in mid-transaction.
+    fn displace(&mut self, _owner: Owner) {}
+    /// For a database that can lose committed rows but not their checkpoint: fails if the owner's may be lost, and
+    /// watches over those that this connection commits. Called in the transaction that claims the checkpoint.
+    fn guard_rows(&mut self, _owner: Owner) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A prepared way to write rows, which serves every connection to its database.
+pub(crate) trait Load: Send + Sync {
+    /// The positions of the fields whose values need `check`.
+    fn checked_fields(&self) -> Vec<usize>;
+    /// Refuses a value that the database would change without a word.
+    fn check(&self, field: usize, value: &Value) -> Result<()>;
+    /// Writes in the open transaction, and never ends it.
+    fn write(&self, connection: &mut dyn Connection, rows: &dyn Rows) -> Result<()>;
+}
+
+/// The state of a connection whose driver is known.
+pub(super) fn session_of<S: Any>(connection: &mut dyn Connection) -> Result<&mut S> {
+    connection.session().downcast_mut().ok_or_else(|| Error::fatal("the rows were prepared for another database"))
+}
+
+/// Whose checkpoint row it is. The token is drawn when a step starts from scratch; attempts only ever count up.
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub token: &'a str,
+    pub attempt: i64,
+}
+
+/// Statements on `{table}`, with the parameters `:token`, `:attempt`, `:sequence` and `:state`.
+/// The first three change one row, or none if the owner has been overtaken.
+pub(crate) struct CheckpointSql {
+    pub claim: &'static str,
+    pub advance: &'static str,
+    pub record: &'static str,
+    pub read: &'static str,
+    pub forget: &'static str,
+}
+
+/// The part of a query's rows to read, in the order of their key. Without a key it is all, in any order.
+pub(crate) struct Keyset<'a> {
+    pub key: &'a [String],
+    /// Empty at the start.
+    pub after: &'a [Value<'static>],
+    /// Empty for no limit.
+    pub up_to: &'a [Value<'static>],
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    pub name: String,
+    /// None if the values tell, as they do for bytes.
+    pub kind: Option<Type>,
+}
+
+pub(crate) type Row = Vec<Value<'static>>;
+
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Row>,
+    pub changed: u64,
+}
+
+impl Answer {
+    pub fn named_rows(&self) -> impl Iterator<Item = Context> {
+        self.rows.iter().map(|row| self.columns.iter().map(|column| &*column.name).zip(row.iter().cloned()).collect())
+    }
+}
+
+/// Commits if the work succeeds, and rolls back if not.
+pub(crate) fn transaction<T>(
+    connection: &mut dyn Connection,
+    writes: bool,
+    work: impl FnOnce(&mut dyn Connection) -> Result<T>,
+) -> Result<T> {
+    let done = connection.begin(writes).and_then(|()| work(connection));
+    done.and_then(|result| connection.commit().map(|()| result)).inspect_err(|_| connection.rollback())
+}
+
+/// A constraint that fails only at commit can't be traced to one row.
+pub(super) fn refused_at_commit(error: Error) -> Error {
+    if error.is_skippable() { Error::fatal(format_args!("the database refused to commit: {error}")) } else { error }
+}

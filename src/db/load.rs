@@ -1,0 +1,89 @@
+//! What a writer tells a driver about the rows that it will load.
+
+use std::ops::Range;
+
+use super::iso_time::IsoTime;
+use crate::domain::{Error, Result, Type, Value, text::listing};
+
+/// Rows on their way into a database, without a copy.
+pub(crate) trait Rows {
+    fn count(&self) -> usize;
+    fn value(&self, row: usize, field: usize) -> Value<'_>;
+    /// Appends all the values of some rows. Fetched together, they wait for memory once and not one by one.
+    fn gather<'a>(&'a self, rows: Range<usize>, values: &mut Vec<Value<'a>>);
+}
+
+/// One of the values of each row.
+#[derive(Clone, Debug)]
+pub(crate) struct LoadField {
+    /// The name of its column, or of its parameter.
+    pub name: String,
+    /// What its values are expected to be. A reader that has only seen the first items may be wrong.
+    pub kind: Option<Type>,
+}
+
+/// Rows for a table that exists.
+pub(crate) struct TableLoad<'a> {
+    pub table: &'a str,
+    pub fields: &'a [LoadField],
+    /// The positions of the key's fields. The last row of a key wins.
+    pub upsert: &'a [usize],
+    /// Whether `create` may have made the table, in this run or an earlier one, and guessed its types.
+    pub creates: bool,
+    /// Whether an earlier execution of the step has committed rows.
+    pub has_committed: bool,
+}
+
+impl TableLoad<'_> {
+    /// For a database that knows no unique key on the `upsert` fields.
+    pub(super) fn missing_key(&self) -> Error {
+        let key = listing(self.upsert.iter().map(|at| self.fields[*at].name.as_str()));
+        Error::fatal(format_args!("it has no unique key on {key}, which `upsert` needs")).hint("create a unique index")
+    }
+}
+
+/// A column for `create` to make.
+pub(crate) struct NewColumn {
+    pub(super) name: String,
+    pub(super) kind: Option<Type>,
+    pub(super) holds_bytes: bool,
+}
+
+impl NewColumn {
+    /// The first items' values type a column for which the field doesn't.
+    pub fn new<'a>(field: &LoadField, sample: impl Iterator<Item = Value<'a>> + Clone) -> Self {
+        let kind = field.kind.or_else(|| sample.clone().filter_map(|value| value.kind()).reduce(Type::widen));
+        let is_bytes = |value: Value| value.is_null() || value.as_str().is_some_and(spells_bytes);
+        let holds_bytes = field.kind.is_none() && kind.is_some() && sample.into_iter().all(is_bytes);
+        Self { name: field.name.clone(), kind, holds_bytes }
+    }
+}
+
+/// Bytes travel as text: `\x` and two lower-case hex digits for each.
+pub(super) fn spells_bytes(text: &str) -> bool {
+    let is_hex = |hex: &str| hex.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+    text.len().is_multiple_of(2) && text.strip_prefix("\\x").is_some_and(is_hex)
+}
+
+/// Refuses a value that a column of this type would give back as another.
+pub(super) fn check_unchanged(value: &Value, column: Type) -> Result<()> {
+    let is_kept = match (value, value.kind()) {
+        (Value::Text(text), _) if column == Type::Json => text.is_empty() || text.starts_with(['[', '{']),
+        (Value::Text(text), _) if column == Type::Timestamp => text.is_empty() || IsoTime::parse(text).is_some(),
+        _ if column == Type::Json => true,
+        (Value::Json(text), _) if column.is_number() => !text.starts_with(['[', '{', '"']),
+        (Value::Text(text), _) => {
+            let kind = if column.is_number() { Type::Decimal } else { column };
+            let restored = [kind, column].map(|kind| Value::restore(kind, text.to_string()));
+            text.is_empty() || restored.iter().flatten().any(|value| value.to_string() == *text)
+        }
+        (_, Some(kind)) => kind.widen(column) == column || (kind.is_number() && column.is_number()),
+        (_, None) => true,
+    };
+    if is_kept { Ok(()) } else { Err(changed_by_column(value, column.name())) }
+}
+
+pub(super) fn changed_by_column(value: &Value, column: &str) -> Error {
+    Error::invalid(format_args!("its {column} column would change the {} {}", value.type_name(), value.literal()))
+        .hint("give the field a type, or store it in a TEXT column")
+}
