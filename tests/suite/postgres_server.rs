@@ -7,6 +7,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use crate::sandbox::{Sandbox, Spawned, until};
+
 pub struct Server {
     home: tempfile::TempDir,
     tools: PathBuf,
@@ -106,12 +108,36 @@ impl Server {
         self.home.path().join("data/server.crt").display().to_string()
     }
 
+    pub fn socket_folder(&self) -> String {
+        self.home.path().display().to_string()
+    }
+
     pub fn url(&self) -> String {
-        format!(
-            "postgres://postgres@{}:{}/postgres",
-            self.home.path().display().to_string().replace('/', "%2F"),
+        self.url_on(self.port)
+    }
+
+    fn url_on(&self, port: u16) -> String {
+        format!("postgres://postgres@{}:{port}/postgres", self.socket_folder().replace('/', "%2F"))
+    }
+
+    /// A job in which `URL` stands for this server.
+    pub fn job(&self, yaml: &str) -> Sandbox {
+        Sandbox::with_job(&yaml.replace("URL", &format!("\"{}\"", self.url())))
+    }
+
+    /// Debian's `pgbouncer` in transaction mode, and its URL. Transactions take turns at the server's processes.
+    pub fn pooler(&self) -> (Spawned, String) {
+        let (folder, port) = (self.socket_folder(), 6432);
+        let settings = format!(
+            "[databases]\npostgres = host={folder} port={} user=postgres\n[pgbouncer]\nunix_socket_dir = {folder}\n\
+             listen_port = {port}\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3\n",
             self.port
-        )
+        );
+        fs::write(self.home.path().join("pgbouncer.ini"), settings).unwrap();
+        let mut command = self.as_owner("/usr/sbin/pgbouncer".into());
+        let process = Spawned(command.arg("pgbouncer.ini").spawn().expect("install Debian's pgbouncer"));
+        until("pgbouncer", || std::os::unix::net::UnixStream::connect(format!("{folder}/.s.PGSQL.{port}")).ok());
+        (process, self.url_on(port))
     }
 
     /// The last statement's rows, a line each, with `|` between the values.

@@ -7,6 +7,13 @@ use crate::{
     sandbox::{Sandbox, assert_mentions},
 };
 
+#[track_caller]
+pub fn run_until_killed(sandbox: &Sandbox, crash_point: &str) {
+    let mut doomed = sandbox.command(&["run", "job.yaml"]);
+    doomed.env("BATCH_TUI_CRASH_AT", crash_point);
+    assert_eq!(Sandbox::finish(doomed).code, None, "{crash_point}");
+}
+
 fn load_job(writer: &str, schema: &str, input: &str) -> Sandbox {
     let sandbox = chunk_job(&[
         "size: 3",
@@ -88,7 +95,7 @@ fn what_is_not_one_rows_fault_fails_the_step() {
         ("table: absent", "", "absent"),
         ("table: t", "CREATE TABLE t (id)", "v"),
         ("table: t", deferred, "FOREIGN KEY"),
-        ("table: t, upsert: [id]", "CREATE TABLE t (id, v)", "id"),
+        ("table: t, upsert: [id]", "CREATE TABLE t (id, v)", "no unique key on"),
         ("statement: 'INSERT INTO t VALUES (:idd)'", "CREATE TABLE t (id)", "idd"),
     ];
     each(cases, |(writer, schema, word)| {
@@ -284,5 +291,99 @@ fn an_output_file_never_replaces_the_steps_database() {
         sandbox.sqlite("shop.db", "CREATE TABLE t AS SELECT 7 AS n");
         assert_mentions(sandbox.run(&[], 1).message(), &["also this step's database"]);
         assert_eq!(sandbox.sqlite("shop.db", "SELECT n FROM t"), "7");
+    });
+}
+
+fn script_job(options: &str, script: &str) -> Sandbox {
+    steps_job(&[&format!("{{id: script, sql: {{db: shop.db, {options} script: {script:?}}}}}")])
+}
+
+#[test]
+fn a_foreign_key_pragma_takes_effect_or_is_refused() {
+    let cases = [
+        ("", "DELETE FROM p", 0, "0"),
+        (
+            "",
+            "-- rebuild\npragma user_version = 2; PRAGMA main.foreign_keys('off'); DROP TABLE p; PRAGMA foreign_keys = ON",
+            0,
+            "1",
+        ),
+        ("", "PRAGMA foreign_keys = ON; DELETE FROM p", 0, "0"),
+        ("", "SELECT 1; PRAGMA foreign_keys = 0; DROP TABLE p", 1, "1"),
+        ("", "PRAGMA foreign_keys = 0; SELECT 1; PRAGMA foreign_keys = 1; DELETE FROM p", 1, "1"),
+        ("transaction: false,", "SELECT 1; PRAGMA foreign_keys = 0; DROP TABLE p", 0, "1"),
+    ];
+    each(cases, |(options, script, code, children)| {
+        let sandbox = script_job(options, script);
+        sandbox.sqlite(
+            "shop.db",
+            "CREATE TABLE p (id PRIMARY KEY); CREATE TABLE c (p REFERENCES p ON DELETE CASCADE);
+             INSERT INTO p VALUES (1); INSERT INTO c VALUES (1)",
+        );
+        assert_eq!(sandbox.run(&[], code).message().contains("foreign_keys"), code == 1);
+        assert_eq!(sandbox.sqlite("shop.db", "SELECT count(*) FROM c"), children);
+    });
+}
+
+#[test]
+fn paths_in_a_script_start_at_the_jobs_folder() {
+    let fill = "CREATE TABLE o.t AS SELECT 1 AS n";
+    let cases = [
+        ("", format!("ATTACH 'ö ?%41.db' AS o; {fill}")),
+        ("bind: {name: \"'ö ?%41'\"},", format!("ATTACH DATABASE :name || '.db' AS o; {fill}")),
+        ("", format!("ATTACH 'file:ö %3F%2541.db?mode=rwc' AS o; {fill}")),
+        ("transaction: false,", format!("ATTACH ':memory:' AS o; {fill}; VACUUM o INTO 'ö ?%41.db'")),
+    ];
+    each(cases, |(options, script)| {
+        let sandbox = script_job(options, &script);
+        sandbox.write("a #b/job.yaml", sandbox.read("job.yaml"));
+        sandbox.cli(&["run", "a #b/job.yaml"], 0);
+        assert_eq!(sandbox.sqlite("a #b/ö ?%41.db", "SELECT n FROM t"), "1");
+    });
+}
+
+#[test]
+fn without_a_transaction_each_statement_commits() {
+    let sandbox = script_job("transaction: false,", "CREATE TABLE t AS SELECT 1 AS n; VACUUM; SELECT * FROM absent");
+    assert_mentions(sandbox.run(&[], 1).message(), &["statement 3"]);
+    assert_eq!(sandbox.sqlite("shop.db", "SELECT name FROM sqlite_master"), "t");
+}
+
+#[test]
+fn a_killed_script_runs_once_and_leaves_no_checkpoint_row() {
+    let points = ["script-uncommitted:1", "script-committed:1", "script-finished:1", "step-done:1", "step-recorded:1"];
+    each(points, |point| {
+        let sandbox = script_job("", "INSERT INTO t VALUES (1) RETURNING 7 AS seven");
+        sandbox.sqlite("shop.db", "CREATE TABLE t (n)");
+        run_until_killed(&sandbox, point);
+        // A step that has completed is never looked at again.
+        let rows = || sandbox.sqlite("shop.db", "SELECT count(*), (SELECT count(*) FROM batch_tui_checkpoint) FROM t");
+        if point.starts_with("step-recorded") {
+            return assert_eq!(rows(), "1|0");
+        }
+        assert_eq!(sandbox.restart(&[], 0).step("script")["context"], json!({"seven": 7, "changed_rows": 1}));
+        assert_eq!(rows(), "1|0");
+    });
+}
+
+#[test]
+fn a_database_that_is_deleted_or_replaced_under_a_step_fails_it() {
+    let cases = [
+        ("delete", "rm shop.db*"),
+        ("wal", "rm shop.db*"),
+        ("wal", "rm shop.db-wal"),
+        ("wal", "cp shop.db x && mv x shop.db"),
+    ];
+    each(cases, |(journal, mishap)| {
+        let relay =
+            format!("n=0; while read -r item; do n=$((n + 1)); [ $n != 5 ] || {{ {mishap}; }}; echo \"$item\"; done");
+        let sandbox = chunk_job(&[
+            "size: 2",
+            "read: {range: {from: 1, to: 9}}",
+            &format!("process: [{{run: [sh, -c, {relay:?}]}}]"),
+            "write: [{sql: {db: shop.db, table: t, create: true}}]",
+        ]);
+        sandbox.sqlite("shop.db", &format!("PRAGMA journal_mode = {journal}"));
+        assert_mentions(sandbox.run(&[], 1).message(), &["shop.db was deleted or replaced"]);
     });
 }
