@@ -60,9 +60,9 @@ pub(crate) trait Connection: Send {
 
     /// The columns of a query, without running it.
     fn describe(&mut self, sql: &str, parameters: &[Value]) -> Result<Vec<Column>>;
-    /// Empty if the query has no row with a key. This and `open_cursor` each take a new connection.
-    fn greatest_key(&mut self, sql: &str, parameters: &[Value], key: &[String]) -> Result<Row>;
-    /// Fixes a query's result, to be fetched in pages while others write to the database.
+    /// Empty if no row has a key in the range.
+    fn greatest_key(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<Row>;
+    /// Fixes a query's result, to be fetched in pages while others write to the database. It takes up the connection.
     fn open_cursor(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<()>;
     /// The next rows; none at the end. With a key, a row's columns are followed by the key, as the database has it,
     /// and by a value that is null unless the next row has the same key.
@@ -129,6 +129,12 @@ pub(crate) struct Keyset<'a> {
     pub after: &'a [Value<'static>],
     /// Empty for no limit.
     pub up_to: &'a [Value<'static>],
+}
+
+impl<'a> Keyset<'a> {
+    pub(super) fn bounds(&self) -> impl Iterator<Item = &'a Value<'a>> {
+        self.after.iter().chain(self.up_to)
+    }
 }
 
 #[derive(Clone, Debug)]

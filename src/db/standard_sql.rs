@@ -82,30 +82,33 @@ fn each_key(key: &[String], spell: impl Fn(&str) -> String, joint: &str) -> Stri
     joined(key.iter().map(|name| spell(&format!("q.{}", quote(name)))), joint)
 }
 
-pub(super) fn greatest_key(query: &str, key: &[String]) -> String {
-    let keys = each_key(key, str::to_string, ", ");
-    let present = each_key(key, |key| format!("{key} IS NOT NULL"), " AND ");
-    let order = each_key(key, |key| format!("{key} DESC"), ", ");
-    format!("SELECT {keys} FROM ({query}\n) AS q WHERE {present} ORDER BY {order} LIMIT 1")
-}
-
-/// The values of `after` and `up_to` follow the query's own parameters.
-///
-/// The database says whether the next row has the same key, by its own collation, before the first of the two is
-/// committed and the second could be passed over. A row with a null key is never left out, so that it is noticed.
-pub(super) fn keyset_rows(query: &str, mut parameters: usize, keyset: &Keyset, dialect: &Dialect) -> String {
-    if keyset.key.is_empty() {
-        return format!("SELECT * FROM ({query}\n) AS q");
-    }
-    let keys = each_key(keyset.key, str::to_string, ", ");
-    let mut in_range = "true".to_string();
+/// The values of the keyset's bounds follow the query's own parameters.
+fn in_range(mut parameters: usize, keyset: &Keyset, dialect: &Dialect) -> String {
+    let (keys, mut condition) = (each_key(keyset.key, str::to_string, ", "), "true".to_string());
     for (operator, bound) in [(">", keyset.after), ("<=", keyset.up_to)] {
         if !bound.is_empty() {
             let values = joined((1..=bound.len()).map(|at| (dialect.parameter)(parameters + at)), ", ");
-            in_range += &format!(" AND ({keys}) {operator} ({values})");
+            condition += &format!(" AND ({keys}) {operator} ({values})");
             parameters += bound.len();
         }
     }
+    condition
+}
+
+pub(super) fn greatest_key(query: &str, parameters: usize, keyset: &Keyset, dialect: &Dialect) -> String {
+    let (keys, in_range) = (each_key(keyset.key, str::to_string, ", "), in_range(parameters, keyset, dialect));
+    let present = each_key(keyset.key, |key| format!("{key} IS NOT NULL"), " AND ");
+    let order = each_key(keyset.key, |key| format!("{key} DESC"), ", ");
+    format!("SELECT {keys} FROM ({query}\n) AS q WHERE {in_range} AND {present} ORDER BY {order} LIMIT 1")
+}
+
+/// The database says whether the next row has the same key, by its own collation, before the first of the two is
+/// committed and the second could be passed over. A row with a null key is never left out, so that it is noticed.
+pub(super) fn keyset_rows(query: &str, parameters: usize, keyset: &Keyset, dialect: &Dialect) -> String {
+    if keyset.key.is_empty() {
+        return format!("SELECT * FROM ({query}\n) AS q");
+    }
+    let (keys, in_range) = (each_key(keyset.key, str::to_string, ", "), in_range(parameters, keyset, dialect));
     let repeats = each_key(keyset.key, |key| format!("{key} = lead({key}) OVER w"), " AND ");
     let is_null = each_key(keyset.key, |key| format!("{key} IS NULL"), " OR ");
     format!(

@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::attempt::Attempt;
 use crate::{
-    db::{self, Address, Row, Sql, checkpoint, quote},
+    db::{self, Address, Keyset, Row, Sql, checkpoint},
     domain::{Error, Result, is_sealed_by_name, text::name_key},
     expr::{Expression, Template},
     item::{Chunk, StepContext},
@@ -93,7 +93,7 @@ fn address(db: &str, context: &StepContext) -> Result<Address> {
 fn state_in_target(sealed: &Json, chunk: &Chunk, context: &StepContext) -> Option<Json> {
     let target = address(chunk.write.iter().find_map(|route| route.writer.written("db"))?, context).ok()?;
     let mut connection = target.connect(false, &context.stop, context.scope().zone()).ok()?;
-    let (_, state) = checkpoint::read(&mut *connection, sealed["token"].as_str()?).ok()??;
+    let (_, state) = checkpoint::recorded(&mut *connection, sealed["token"].as_str()?).ok()??;
     serde_json::from_str(&state).ok()
 }
 
@@ -105,22 +105,14 @@ fn query_has_key(chunk: &Chunk, key: Row, context: &StepContext) -> Result<bool>
     for name in &query.parameters {
         bind.insert(name.clone(), written(&format!("bind/{name}"))?.parse::<Expression>().map_err(Error::fatal)?);
     }
-    let (mut parameters, mut conditions) = (db::bind(&query, &bind, context.scope())?, Vec::new());
-    for (at, value) in key.into_iter().enumerate() {
-        let column = render(written("key").or_else(|_| written(&format!("key/{at}")))?, context)?;
-        parameters.push(value);
-        conditions.push((column, source.dialect().parameter(parameters.len())));
-    }
+    let parameters = db::bind(&query, &bind, context.scope())?;
     let mut connection = source.connect(false, &context.stop, context.scope().zone())?;
-    let columns = connection.describe(&query.text, &parameters[..query.parameters.len()])?;
-    let spelt = |name: &str| {
-        columns
-            .iter()
-            .find(|column| name_key(&column.name) == name_key(name))
-            .map_or_else(|| quote(name), |column| quote(&column.name))
+    let columns = connection.describe(&query.text, &parameters)?;
+    let spelt = |at: usize| {
+        let name = render(written("key").or_else(|_| written(&format!("key/{at}")))?, context)?;
+        let column = columns.iter().find(|column| name_key(&column.name) == name_key(&name));
+        Ok(column.map_or(name, |column| column.name.clone()))
     };
-    let conditions: Vec<String> =
-        conditions.iter().map(|(name, parameter)| format!("q.{} = {parameter}", spelt(name))).collect();
-    let sql = format!("SELECT 1 FROM ({}\n) AS q WHERE {} LIMIT 1", query.text, conditions.join(" AND "));
-    Ok(!connection.query(&sql, &parameters, 1)?.rows.is_empty())
+    let names: Vec<String> = (0..key.len()).map(spelt).collect::<Result<_>>()?;
+    Ok(connection.greatest_key(&query.text, &parameters, &Keyset { key: &names, after: &[], up_to: &key })? == key)
 }

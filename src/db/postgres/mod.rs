@@ -63,11 +63,12 @@ impl Postgres {
         Ok(!self.session.ask("SELECT 1 FROM pg_class WHERE oid = to_regclass($1::text)", &[quoted.into()])?.is_empty())
     }
 
-    fn declare_cursor(&mut self, sql: &str, parameters: &[Value]) -> Result<()> {
+    fn declare_cursor(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<()> {
+        let all: Vec<Value> = parameters.iter().chain(keyset.bounds()).map(Value::borrowed).collect();
         self.session.begin()?;
         self.session.run("SET TRANSACTION READ ONLY; SET LOCAL cursor_tuple_fraction = 1")?;
         let declare = format!("DECLARE batch_tui_cursor NO SCROLL CURSOR FOR {sql}");
-        self.session.query_unprepared(&declare, parameters, 0).map(drop)
+        self.session.query_unprepared(&declare, &all, 0).map(drop)
     }
 }
 
@@ -130,16 +131,15 @@ impl Connection for Postgres {
         self.session.within_transaction(|session| Ok(values::columns(session.prepare_for(sql, parameters)?.columns())))
     }
 
-    fn greatest_key(&mut self, sql: &str, parameters: &[Value], key: &[String]) -> Result<Row> {
-        self.declare_cursor(&standard_sql::greatest_key(sql, key), parameters)?;
+    fn greatest_key(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<Row> {
+        self.declare_cursor(&standard_sql::greatest_key(sql, parameters.len(), keyset, &DIALECT), parameters, keyset)?;
         let greatest = self.fetch(&[])?.pop().transpose()?.unwrap_or_default();
         self.session.rollback();
         Ok(greatest)
     }
 
     fn open_cursor(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<()> {
-        let all: Vec<Value> = parameters.iter().chain(keyset.after).chain(keyset.up_to).map(Value::borrowed).collect();
-        self.declare_cursor(&standard_sql::keyset_rows(sql, parameters.len(), keyset, &DIALECT), &all)
+        self.declare_cursor(&standard_sql::keyset_rows(sql, parameters.len(), keyset, &DIALECT), parameters, keyset)
     }
 
     fn fetch(&mut self, columns: &[Column]) -> Result<Vec<Result<Row>>> {

@@ -176,10 +176,11 @@ impl Connection for Sqlite {
         self.columns_of(sql)
     }
 
-    fn greatest_key(&mut self, sql: &str, parameters: &[Value], key: &[String]) -> Result<Row> {
+    fn greatest_key(&mut self, sql: &str, parameters: &[Value], keyset: &Keyset) -> Result<Row> {
         let _turn = self.session.turn_for_one_statement()?;
         let mut bound = self.bind(sql, parameters)?;
-        bound.sql = standard_sql::greatest_key(&bound.sql, key);
+        bound.sql = standard_sql::greatest_key(&bound.sql, bound.parameters.len(), keyset, &syntax::DIALECT);
+        bound.parameters.extend(keyset.bounds().map(|value| (value, Storage::default())));
         Ok(self.execute(&bound, &[], 1)?.pop().unwrap_or_default())
     }
 
@@ -192,7 +193,7 @@ impl Connection for Sqlite {
         let untyped = joined((0..self.columns_of(&rows)?.len()).map(|at| format!("c{at}")), ", ");
         self.session.run(&format!("CREATE TEMP TABLE batch_tui_cursor ({untyped})"))?;
         bound.sql = format!("INSERT INTO temp.batch_tui_cursor {rows}");
-        bound.parameters.extend(keyset.after.iter().chain(keyset.up_to).map(|value| (value, Storage::default())));
+        bound.parameters.extend(keyset.bounds().map(|value| (value, Storage::default())));
         self.execute(&bound, &[], 0).map(drop)
     }
 

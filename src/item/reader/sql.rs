@@ -90,7 +90,11 @@ impl SqlReader {
     }
 
     fn greatest_key(&self) -> Result<Row> {
-        self.connect()?.greatest_key(&self.query.text, &self.parameters, &self.key)
+        self.connect()?.greatest_key(
+            &self.query.text,
+            &self.parameters,
+            &Keyset { key: &self.key, after: &[], up_to: &[] },
+        )
     }
 
     fn open_cursor(&self) -> Result<Box<dyn Connection>> {
