@@ -47,7 +47,7 @@ pub use definition::Registry;
 pub use domain::{
     Context, Decision, Error, ErrorKind, JobExecution, Metrics, Result, Skip, Status, StepExecution, Type, Value,
 };
-pub use engine::{Operator, OperatorError, OperatorErrorKind};
+pub use engine::{Operator, OperatorError, OperatorErrorKind, RestartOptions};
 pub use item::{
     Checkpoint, Fields, Item, ItemMut, ItemProcessor, ItemReader, ItemWriter, NewItem, StepContext, Verdict,
 };

@@ -43,6 +43,16 @@ pub(super) struct Arguments {
     pub command: Option<Command>,
 }
 
+impl Arguments {
+    /// Whether the console has launched this process.
+    pub fn is_detached(&self) -> bool {
+        matches!(
+            &self.command,
+            Some(Command::Run { launch, .. } | Command::Restart { launch, .. } | Command::Rerun { launch, .. }) if launch.detached
+        )
+    }
+}
+
 #[derive(Args, Default)]
 pub(super) struct Params {
     /// The job's parameters

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::domain::{
-    outline::{Element, Kind, Outline, Target},
+    outline::{Element, Kind, Outline, RuleTarget},
     text::printable,
 };
 
@@ -109,19 +109,21 @@ impl Chart<'_> {
             }
         }
         for (at, element) in list.iter().enumerate() {
-            let following =
-                list.get(at + 1).filter(|_| element.can_fall_through()).map(|next| Target::Element(next.id.clone()));
+            let following = list
+                .get(at + 1)
+                .filter(|_| element.can_fall_through())
+                .map(|next| RuleTarget::Element(next.id.clone()));
             let rules = element.on.iter().map(|(pattern, target)| (format!("|{}|", quoted(pattern)), target));
             for (condition, target) in
                 rules.chain(element.next.iter().chain(&following).map(|target| (String::new(), target)))
             {
-                let to = if let Target::Element(id) = target { self.node(id) } else { self.ending(target) };
+                let to = if let RuleTarget::Element(id) = target { self.node(id) } else { self.ending(target) };
                 self.add(depth, format!("{} -->{condition} {to}", self.node(&element.id)));
             }
         }
     }
 
-    fn ending(&mut self, target: &Target) -> String {
+    fn ending(&mut self, target: &RuleTarget) -> String {
         self.endings += 1;
         format!("e{}([{}])", self.endings, quoted(&target.to_string()))
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Outcome, Session,
+    CommandResult, Session,
     output::{note, print, print_json, print_while_read, status_label, table},
     summary,
 };
@@ -18,7 +18,7 @@ use crate::{
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(100);
 
-pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>, limit: usize) -> Outcome<()> {
+pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>, limit: usize) -> CommandResult<()> {
     let executions = session
         .operator()?
         .repository
@@ -49,7 +49,7 @@ pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>,
     print(&table(&header, &executions.iter().map(row).collect::<Vec<_>>(), |column| column == 0 || column == 5))
 }
 
-pub(super) fn show(session: &Session, execution: &str) -> Outcome<()> {
+pub(super) fn show(session: &Session, execution: &str) -> CommandResult<()> {
     let operator = session.operator()?;
     let execution = operator.execution(operator.find(execution)?.id)?;
     if session.json { print_json(&execution.to_json(true)) } else { print(&summary::render_in_full(&execution)) }
@@ -58,8 +58,8 @@ pub(super) fn show(session: &Session, execution: &str) -> Outcome<()> {
 pub(super) fn change(
     session: &Session,
     execution: &str,
-    action: fn(&Operator, i64) -> Outcome<JobExecution>,
-) -> Outcome<()> {
+    action: fn(&Operator, i64) -> CommandResult<JobExecution>,
+) -> CommandResult<()> {
     let operator = session.operator()?;
     let execution = action(&operator, operator.find(execution)?.id)?;
     if session.json {
@@ -70,7 +70,7 @@ pub(super) fn change(
 }
 
 /// A step that has yet to start is known from the job's outline.
-fn check_step(operator: &Operator, execution: &JobExecution, step: Option<&str>) -> Outcome<()> {
+fn check_step(operator: &Operator, execution: &JobExecution, step: Option<&str>) -> CommandResult<()> {
     let Some(id) = step.map(|step| StepPath(step).id()) else { return Ok(()) };
     let outline = operator.repository.read(|tables| tables.definition(execution.definition_id))?.outline;
     if outline.all_elements().any(|element| element.id == id) {
@@ -80,7 +80,7 @@ fn check_step(operator: &Operator, execution: &JobExecution, step: Option<&str>)
     Err(OperatorError::invalid(format_args!("#{} has no step `{id}`; {hint}", execution.id)))
 }
 
-pub(super) fn logs(session: &Session, execution: &str, step: Option<&str>, follow: bool) -> Outcome<()> {
+pub(super) fn logs(session: &Session, execution: &str, step: Option<&str>, follow: bool) -> CommandResult<()> {
     let operator = session.operator()?;
     let execution = operator.find(execution)?;
     check_step(&operator, &execution, step)?;
@@ -110,7 +110,7 @@ pub(super) fn logs(session: &Session, execution: &str, step: Option<&str>, follo
     }
 }
 
-pub(super) fn skips(session: &Session, execution: &str, step: Option<&str>) -> Outcome<()> {
+pub(super) fn skips(session: &Session, execution: &str, step: Option<&str>) -> CommandResult<()> {
     let operator = session.operator()?;
     let execution = operator.find(execution)?;
     check_step(&operator, &execution, step)?;
@@ -128,7 +128,7 @@ pub(super) fn skips(session: &Session, execution: &str, step: Option<&str>) -> O
     print(&skips.iter().map(describe).collect::<String>())
 }
 
-pub(super) fn purge(session: &Session, age: Duration, dry_run: bool) -> Outcome<()> {
+pub(super) fn purge(session: &Session, age: Duration, dry_run: bool) -> CommandResult<()> {
     let before =
         chrono::TimeDelta::from_std(age).ok().and_then(|age| now().checked_sub_signed(age)).unwrap_or_default();
     let (instances, executions) = session.operator()?.repository.purge(before.max(Default::default()), dry_run)?;

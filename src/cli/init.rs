@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use super::{Outcome, output::print};
+use super::{CommandResult, output::print};
 use crate::{
     domain::{At, Error},
     store::local_path,
@@ -38,17 +38,15 @@ const FILES: &[(&str, &[u8])] = embedded![
 ];
 
 /// A file that someone has changed is never overwritten.
-pub(super) fn write_examples(folder: &Path) -> Outcome<()> {
+pub(super) fn write_examples(folder: &Path) -> CommandResult<()> {
     local_path(Path::new(""), &folder.to_string_lossy())?;
     let differs =
         |(name, content): &&(&str, &[u8])| fs::read(folder.join(name)).is_ok_and(|existing| existing != *content);
     if let Some((name, _)) = FILES.iter().find(differs) {
         let path = folder.join(name);
-        return Err(Error::fatal(format_args!(
-            "{} exists with other content, so nothing was written; choose another folder",
-            path.display()
-        ))
-        .into());
+        return Err(Error::fatal(format_args!("{} exists with other content, so nothing was written", path.display()))
+            .hint("choose another folder")
+            .into());
     }
     for (name, content) in FILES {
         let path = folder.join(name);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Outcome, Session,
+    CommandResult, Session,
     output::{note, print, print_json, table},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     engine::{self, Given},
 };
 
-pub(super) fn validate(session: &Session, files: &[PathBuf]) -> Outcome {
+pub(super) fn validate(session: &Session, files: &[PathBuf]) -> CommandResult {
     let (mut code, mut results) = (0, Vec::new());
     for file in files {
         let loaded = session.load(file);
@@ -42,7 +42,7 @@ pub(super) fn preview(
     given: &Given,
     limit: usize,
     call: bool,
-) -> Outcome<()> {
+) -> CommandResult<()> {
     let job = session.load(file)?;
     let operator = session.repository_path()?.exists().then(|| session.operator()).transpose()?;
     let preview =

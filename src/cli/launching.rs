@@ -8,7 +8,7 @@ use signal_hook::{
 };
 
 use super::{
-    Outcome, Session, advice,
+    CommandResult, Session, advice,
     arguments::Launch,
     output::{note, print, print_json},
     progress, summary,
@@ -21,8 +21,8 @@ use crate::{
 pub(super) fn run(
     session: &Session,
     options: &Launch,
-    launch: impl FnOnce(&Operator, &Given) -> Outcome<Launched>,
-) -> Outcome {
+    launch: impl FnOnce(&Operator, &Given) -> CommandResult<Launched>,
+) -> CommandResult {
     if options.detached {
         // In a session of its own, losing the terminal can't reach the run.
         let _ = rustix::process::setsid();

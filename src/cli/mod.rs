@@ -29,17 +29,22 @@ use crate::{
     console,
     definition::{self, Job, Registry},
     domain::{Error, text::suggest},
-    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, Restart},
+    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, RestartOptions},
     repository::Repository,
 };
 
-type Outcome<T = u8> = Result<T, OperatorError>;
+type CommandResult<T = u8> = Result<T, OperatorError>;
 
 /// Runs the command line with these components, and gives the exit code to return from the program's `main`.
 pub fn main(registry: Registry) -> ExitCode {
-    ExitCode::from(parse_arguments().and_then(|arguments| dispatch(arguments, registry)).unwrap_or_else(|error| {
-        let message = error.to_string();
-        note(if message.starts_with("error") { message } else { format!("error: {message}") });
+    let arguments = parse_arguments();
+    let is_for_console = arguments.as_ref().is_ok_and(Arguments::is_detached);
+    ExitCode::from(arguments.and_then(|arguments| dispatch(arguments, registry)).unwrap_or_else(|error| {
+        note(match error.is_rendered() {
+            _ if is_for_console => console::refusal_text(&error),
+            true => error.to_string(),
+            false => format!("error: {error}"),
+        });
         match error.kind() {
             OperatorErrorKind::Failed => 1,
             OperatorErrorKind::Invalid => 2,
@@ -51,7 +56,7 @@ pub fn main(registry: Registry) -> ExitCode {
 }
 
 /// clap would take a misspelt command for a job file, and complain about the word after it.
-fn parse_arguments() -> Outcome<Arguments> {
+fn parse_arguments() -> CommandResult<Arguments> {
     Arguments::try_parse().or_else(|error| {
         let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let is_command = |word: &str| word.starts_with('-') || Arguments::command().find_subcommand(word).is_some();
@@ -96,19 +101,19 @@ struct Session {
 }
 
 impl Session {
-    fn repository_path(&self) -> Outcome<PathBuf> {
+    fn repository_path(&self) -> CommandResult<PathBuf> {
         let default = || dirs::data_dir().map(|folder| folder.join("batch-tui/repository.db"));
         self.db
             .clone()
             .or_else(default)
-            .ok_or_else(|| Error::fatal("there is no home folder for the repository; give --db").into())
+            .ok_or_else(|| Error::fatal("there is no home folder for the repository").hint("give --db").into())
     }
 
-    fn operator(&self) -> Outcome<Operator> {
+    fn operator(&self) -> CommandResult<Operator> {
         Operator::open(self.repository_path()?, self.registry.clone())
     }
 
-    fn load(&self, file: &Path) -> Outcome<Job> {
+    fn load(&self, file: &Path) -> CommandResult<Job> {
         if is_no_path(file) {
             return Err(OperatorError::invalid(format_args!(
                 "there is no file {0}; give the job file's path, such as jobs/{0}.yaml",
@@ -118,13 +123,13 @@ impl Session {
         Ok(Job::load(file, &self.registry)?)
     }
 
-    fn run(&self, file: &Path, options: &Launch) -> Outcome {
+    fn run(&self, file: &Path, options: &Launch) -> CommandResult {
         let job = self.load(file)?;
         launching::run(self, options, |operator, given| operator.launch(job, given, None))
     }
 }
 
-fn dispatch(arguments: Arguments, registry: Registry) -> Outcome {
+fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
     let db = arguments.db.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
     db.as_deref().map(Repository::check_path).transpose().map_err(OperatorError::invalid)?;
     let session = Session { db, registry, json: arguments.json };
@@ -142,7 +147,12 @@ fn dispatch(arguments: Arguments, registry: Registry) -> Outcome {
         Command::Run { file, launch } => return session.run(&file, &launch),
         Command::Restart { execution, launch, from, force } => {
             return launching::run(&session, &launch, |operator, given| {
-                operator.launch_restart(operator.find(&execution.execution)?.id, given, &Restart { from, force }, None)
+                operator.launch_restart(
+                    operator.find(&execution.execution)?.id,
+                    given,
+                    &RestartOptions { from, force },
+                    None,
+                )
             });
         }
         Command::Rerun { execution, launch, force } => {
@@ -179,7 +189,12 @@ fn dispatch(arguments: Arguments, registry: Registry) -> Outcome {
     .map(|()| 0)
 }
 
-fn open_console(session: &Session, target: Option<PathBuf>, params: arguments::Params, read_only: bool) -> Outcome {
+fn open_console(
+    session: &Session,
+    target: Option<PathBuf>,
+    params: arguments::Params,
+    read_only: bool,
+) -> CommandResult {
     let has_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && !session.json;
     let (folder, start) = match target {
         Some(folder) if folder.is_dir() && params.params.is_empty() => (Some(folder), None),

@@ -5,14 +5,14 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use crossterm::style::{Color, Stylize};
 use unicode_width::UnicodeWidthStr;
 
-use super::Outcome;
+use super::CommandResult;
 use crate::domain::{
     At, Status,
     text::{printable, printable_lines},
 };
 
 /// False if nobody reads any more.
-pub(super) fn print_while_read(text: &str) -> Outcome<bool> {
+pub(super) fn print_while_read(text: &str) -> CommandResult<bool> {
     let mut out = std::io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
@@ -20,11 +20,11 @@ pub(super) fn print_while_read(text: &str) -> Outcome<bool> {
     }
 }
 
-pub(super) fn print(text: &str) -> Outcome<()> {
+pub(super) fn print(text: &str) -> CommandResult<()> {
     print_while_read(text).map(drop)
 }
 
-pub(super) fn print_json(value: &impl serde::Serialize) -> Outcome<()> {
+pub(super) fn print_json(value: &impl serde::Serialize) -> CommandResult<()> {
     let text = serde_json::to_string_pretty(value).at("JSON")?;
     // JSON escapes only the first 32 control characters.
     let escaped = |c: char| if c.is_control() && c >= '\x7f' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };

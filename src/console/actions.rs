@@ -6,41 +6,16 @@ use std::{ffi::OsString, path::PathBuf};
 use super::{
     catalog::{Checked, JobFile},
     form::Form,
+    request::{ActionRequest, Verb},
 };
 use crate::{
     definition::{Job, Registry},
     domain::{Error, JobExecution, MASK, Result, Status, StepPath, text::listing},
-    engine::{OperatorError, guards},
+    engine::{OperatorError, WayOn, guards},
     repository::{Repository, Tables},
 };
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Verb {
-    /// The job file on the command line: it needs a form only if a required parameter is missing.
-    Open(PathBuf),
-    Start(PathBuf),
-    Restart(i64),
-    Rerun(i64),
-    Stop(i64),
-    Abandon(i64),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Request {
-    pub verb: Verb,
-    pub params: Vec<(String, String)>,
-    /// Whether the parameters come from a form.
-    pub is_filled_in: bool,
-    pub is_confirmed: bool,
-}
-
-impl Request {
-    pub fn new(verb: Verb) -> Self {
-        Self { verb, params: Vec::new(), is_filled_in: false, is_confirmed: false }
-    }
-}
-
-pub(super) enum Verdict {
+pub(super) enum Vetted {
     Refuse(String),
     Fill(Form),
     Ask(Question),
@@ -52,7 +27,7 @@ pub(super) enum Verdict {
 pub(super) struct Question {
     pub title: String,
     pub reasons: Vec<String>,
-    pub request: Request,
+    pub request: ActionRequest,
 }
 
 pub(super) struct Launch {
@@ -62,20 +37,19 @@ pub(super) struct Launch {
     pub form: Option<Form>,
 }
 
-/// Puts the console's keys in place of the commands that a refusal recommends.
-pub(super) fn with_keys(refusal: &str) -> String {
-    let keys = [
-        ("use `rerun --force`", "press R on it"),
-        ("`rerun`", "R"),
-        ("`restart`", "r"),
-        ("or stop it", "or press s on it"),
-    ];
-    let text = refusal.trim().trim_start_matches("error: ");
-    keys.iter().fold(text.into(), |text: String, (command, key)| text.replace(command, key))
+/// A refusal that recommends the console's keys, and not commands.
+pub(crate) fn refusal_text(refusal: &OperatorError) -> String {
+    refusal.worded(|way_on| match way_on {
+        WayOn::WaitOrStop => "wait for it, or press s on it",
+        WayOn::Restart => "r resumes it",
+        WayOn::RunAgain => "R runs it again",
+        WayOn::NewInstance => "R starts a new instance",
+        WayOn::ForcedRerun => "to do it again, press R on it",
+    })
 }
 
-fn refuse(refusal: &OperatorError) -> Verdict {
-    Verdict::Refuse(with_keys(&refusal.to_string()))
+fn refuse(refusal: &OperatorError) -> Vetted {
+    Vetted::Refuse(refusal_text(refusal))
 }
 
 pub(super) struct Vetter<'a> {
@@ -84,12 +58,12 @@ pub(super) struct Vetter<'a> {
 }
 
 impl Vetter<'_> {
-    pub fn vet(&self, request: Request) -> Verdict {
+    pub fn vet(&self, request: ActionRequest) -> Vetted {
         let vetted = self.repository.read(|tables| match request.verb.clone() {
             Verb::Open(file) | Verb::Start(file) => self.start(tables, file, request),
             Verb::Restart(id) | Verb::Rerun(id) | Verb::Stop(id) | Verb::Abandon(id) => {
                 let Some(execution) = tables.execution(id)? else {
-                    return Ok(Verdict::Refuse(format!("#{id} has been purged")));
+                    return Ok(Vetted::Refuse(format!("#{id} has been purged")));
                 };
                 match request.verb {
                     Verb::Stop(_) => Ok(stop(&execution, request)),
@@ -98,25 +72,25 @@ impl Vetter<'_> {
                 }
             }
         });
-        vetted.unwrap_or_else(|error: Error| Verdict::Refuse(error.to_string()))
+        vetted.unwrap_or_else(|error: Error| Vetted::Refuse(error.to_string()))
     }
 
-    fn start(&self, tables: &Tables, file: PathBuf, request: Request) -> Result<Verdict> {
+    fn start(&self, tables: &Tables, file: PathBuf, request: ActionRequest) -> Result<Vetted> {
         let job = match JobFile::load(&file, self.registry).checked {
             Ok(job) => job,
-            Err(faults) => return Ok(Verdict::Refuse(faults)),
+            Err(faults) => return Ok(Vetted::Refuse(faults)),
         };
         let (outline, is_opening) = (&job.definition.outline, matches!(request.verb, Verb::Open(_)));
         if let (false, Err(refusal)) = (outline.concurrent, guards::check_overlap(tables, &outline.name)?) {
             let running = tables.running()?.into_iter().find(|running| running.job == outline.name);
             return Ok(running
                 .filter(|_| is_opening)
-                .map_or_else(|| refuse(&refusal), |running| Verdict::Show(running.id)));
+                .map_or_else(|| refuse(&refusal), |running| Vetted::Show(running.id)));
         }
         let title = format!("Start {}", outline.name);
         let form = (!job.params.is_empty()).then(|| Form::new(&title, job.params.clone(), &request));
         Ok(match form {
-            Some(form) if !request.is_filled_in && (!is_opening || form.missing().is_some()) => Verdict::Fill(form),
+            Some(form) if !request.is_filled_in && (!is_opening || form.missing().is_some()) => Vetted::Fill(form),
             _ if outline.confirm && !request.is_confirmed => ask(title, vec![ALWAYS_ASKS.into()], request),
             form => {
                 // An absolute path can't be taken for an option.
@@ -126,14 +100,14 @@ impl Vetter<'_> {
     }
 
     /// A restart or a rerun.
-    fn repeat(&self, tables: &Tables, execution: &JobExecution, request: Request) -> Result<Verdict> {
+    fn repeat(&self, tables: &Tables, execution: &JobExecution, request: ActionRequest) -> Result<Vetted> {
         let (id, is_rerun) = (execution.id, matches!(request.verb, Verb::Rerun(_)));
         if !is_rerun && execution.status == Status::Completed {
-            return Ok(Verdict::Refuse(format!("#{id} completed; R runs it again")));
+            return Ok(Vetted::Refuse(format!("#{id} completed; R runs it again")));
         }
         let job = match self.job_of(tables, execution)? {
             Ok(job) => job,
-            Err(faults) => return Ok(Verdict::Refuse(faults)),
+            Err(faults) => return Ok(Vetted::Refuse(faults)),
         };
         let outline = &job.definition.outline;
         let mut allowed =
@@ -170,7 +144,7 @@ impl Vetter<'_> {
         reasons.extend(outline.confirm.then(|| ALWAYS_ASKS.into()));
 
         Ok(match form {
-            Some(form) if form.missing().is_some() => Verdict::Fill(form),
+            Some(form) if form.missing().is_some() => Vetted::Fill(form),
             _ if !reasons.is_empty() && !request.is_confirmed => ask(title, reasons, request),
             form => {
                 let words =
@@ -192,14 +166,14 @@ impl Vetter<'_> {
 
 const ALWAYS_ASKS: &str = "This job has `confirm: true`, so it always asks.";
 
-fn stop(execution: &JobExecution, request: Request) -> Verdict {
+fn stop(execution: &JobExecution, request: ActionRequest) -> Vetted {
     match guards::check_stop(execution) {
         Err(refusal) => refuse(&refusal),
         Ok(()) => launch(request, ["stop".into(), execution.id.to_string().into()], None),
     }
 }
 
-fn abandon(tables: &Tables, execution: &JobExecution, request: Request) -> Result<Verdict> {
+fn abandon(tables: &Tables, execution: &JobExecution, request: ActionRequest) -> Result<Vetted> {
     let JobExecution { id, job, .. } = execution;
     let reason = "It can never be restarted, and its half-written files are removed.";
     Ok(match guards::check_abandon(tables, execution)? {
@@ -209,11 +183,11 @@ fn abandon(tables: &Tables, execution: &JobExecution, request: Request) -> Resul
     })
 }
 
-fn ask(title: String, reasons: Vec<String>, request: Request) -> Verdict {
-    Verdict::Ask(Question { title: title + "?", reasons, request: Request { is_confirmed: true, ..request } })
+fn ask(title: String, reasons: Vec<String>, request: ActionRequest) -> Vetted {
+    Vetted::Ask(Question { title: title + "?", reasons, request: ActionRequest { is_confirmed: true, ..request } })
 }
 
-fn launch(request: Request, command: impl IntoIterator<Item = OsString>, form: Option<Form>) -> Verdict {
+fn launch(request: ActionRequest, command: impl IntoIterator<Item = OsString>, form: Option<Form>) -> Vetted {
     let params = request.params.iter().map(|(name, value)| format!("{name}={value}").into());
-    Verdict::Run(Launch { arguments: command.into_iter().chain(params).collect(), verb: request.verb, form })
+    Vetted::Run(Launch { arguments: command.into_iter().chain(params).collect(), verb: request.verb, form })
 }

@@ -8,10 +8,9 @@ use std::{
     time::SystemTime,
 };
 
-use super::snapshot::JobRow;
 use crate::{
     definition::{Job, Registry},
-    domain::{mask_passwords, outline::Outline},
+    domain::{Status, mask_passwords, outline::Outline},
     repository::Definition,
     store::real_path,
 };
@@ -132,5 +131,20 @@ impl Catalog {
             jobs.insert(if rival.is_some() { file_name } else { name }, Some(file));
         }
         jobs.into_iter().map(|(name, file)| JobRow { name, file: file.cloned(), recent: Vec::new() }).collect()
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct JobRow {
+    pub name: String,
+    /// None once the file is gone.
+    pub file: Option<Arc<JobFile>>,
+    /// Newest first.
+    pub recent: Vec<Status>,
+}
+
+impl JobRow {
+    pub fn fault(&self) -> Option<&str> {
+        self.file.as_ref()?.checked.as_ref().err().map(String::as_str)
     }
 }

@@ -2,7 +2,12 @@
 
 use crossterm::event::KeyCode::{self, Char};
 
-use super::state::View;
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum View {
+    Executions,
+    Grid,
+    Definition,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Command {

@@ -4,8 +4,8 @@ use crossterm::event::{Event, KeyCode, KeyEvent};
 use tui_input::{Input, backend::crossterm::EventHandler};
 
 use super::{
-    actions::{Request, Verb},
     catalog::Parameter,
+    request::{ActionRequest, Verb},
 };
 use crate::domain::mask_passwords;
 
@@ -36,7 +36,7 @@ impl Field {
 }
 
 impl Form {
-    pub fn new(title: &str, params: Vec<Parameter>, request: &Request) -> Self {
+    pub fn new(title: &str, params: Vec<Parameter>, request: &ActionRequest) -> Self {
         let field = |param: Parameter| {
             let given = request.params.iter().find(|(name, _)| *name == param.name);
             Field { input: Input::new(given.map(|(_, value)| value.clone()).unwrap_or_default()), param }
@@ -62,7 +62,7 @@ impl Form {
     }
 
     /// Gives the request once the form is complete and Enter is pressed.
-    pub fn on_key(&mut self, key: KeyEvent) -> Option<Request> {
+    pub fn on_key(&mut self, key: KeyEvent) -> Option<ActionRequest> {
         let count = self.fields.len();
         match (key.code, self.missing()) {
             (KeyCode::Tab | KeyCode::Down, _) => self.focus = (self.focus + 1) % count,
@@ -74,7 +74,7 @@ impl Form {
             (KeyCode::Enter, None) => {
                 let typed = self.fields.iter().filter(|field| !field.input.value().is_empty());
                 let params = typed.map(|field| (field.param.name.clone(), field.input.value().into())).collect();
-                return Some(Request { params, is_filled_in: true, ..Request::new(self.verb.clone()) });
+                return Some(ActionRequest { params, is_filled_in: true, ..ActionRequest::new(self.verb.clone()) });
             }
             _ => drop(self.input().handle_event(&Event::Key(key))),
         }

@@ -5,9 +5,11 @@
 mod actions;
 mod catalog;
 mod commands;
+mod event;
 mod form;
 mod navigate;
 mod rates;
+mod request;
 mod snapshot;
 mod spawn;
 mod state;
@@ -25,11 +27,14 @@ use std::{
     time::Duration,
 };
 
-use actions::{Request, Verb, Vetter};
+use actions::Vetter;
+pub(crate) use actions::refusal_text;
+use event::Event;
+use request::{ActionRequest, Verb};
 use spawn::Spawner;
 use state::{App, Settings};
 use terminal::Screen;
-use update::{Effect, Event};
+use update::Effect;
 use watcher::Watcher;
 
 use crate::{
@@ -58,7 +63,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     let vetter = Vetter { repository: &repository, registry: &registry };
     let has_color = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let mut app = App::new(Settings { read_only, has_color, zone: Zone::default() }, now());
-    let perform = |app: &mut App, request: Request| {
+    let perform = |app: &mut App, request: ActionRequest| {
         if let Some(launch) = app.on_verdict(vetter.vet(request)) {
             spawner.spawn(launch);
         }
@@ -69,7 +74,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     if let Some((file, params)) = start {
         app.job = catalog::JobFile::load(&file, &registry).outline().map(|outline| outline.name.clone());
         if !read_only {
-            perform(&mut app, Request { params, ..Request::new(Verb::Open(file)) });
+            perform(&mut app, ActionRequest { params, ..ActionRequest::new(Verb::Open(file)) });
         }
     }
     let mut asked = app.query();

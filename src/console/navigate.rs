@@ -1,9 +1,9 @@
 //! Moves the selection and the focus.
 
 use super::{
-    commands::Motion,
+    commands::{Motion, View},
     snapshot::Pick,
-    state::{App, Pane, Subject, TABS, Tab, View, Viewport, mentions},
+    state::{App, Pane, Subject, TABS, Tab, Viewport, mentions},
     tree::Row,
 };
 use crate::domain::Status;

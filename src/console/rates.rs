@@ -7,7 +7,7 @@ use std::{
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::tree::{Row, State, Tree};
+use super::tree::{Row, RowState, Tree};
 use crate::domain::StepExecution;
 
 const SAMPLES: usize = 41;
@@ -57,7 +57,7 @@ impl Rates {
     }
 
     pub fn time_left(&self, row: &Row, now: DateTime<Utc>) -> Option<Duration> {
-        let State::Ran(step) = &row.state else { return None };
+        let RowState::Ran(step) = &row.state else { return None };
         let done = row.fraction.filter(|done| step.status.is_running() && *done > 0.0 && *done < 1.0)?;
         let per_second = match step.progress.partitions {
             Some((before, all)) => (done - before as f64 / all as f64) / step.duration(now).as_secs_f64(),

@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
 
-use super::{catalog::JobFile, tree::Tree};
+use super::{catalog::JobRow, tree::Tree};
 use crate::{
-    domain::{JobExecution, Skip, Status, StepExecution, Warning},
+    domain::{JobExecution, Skip, StepExecution, Warning},
     repository::Definition,
 };
 
@@ -81,21 +81,6 @@ pub(super) struct Snapshot {
 impl Snapshot {
     pub fn job_row(&self, name: Option<&str>) -> Option<&JobRow> {
         self.jobs.iter().find(|job| Some(job.name.as_str()) == name)
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct JobRow {
-    pub name: String,
-    /// None once the file is gone.
-    pub file: Option<Arc<JobFile>>,
-    /// Newest first.
-    pub recent: Vec<Status>,
-}
-
-impl JobRow {
-    pub fn fault(&self) -> Option<&str> {
-        self.file.as_ref()?.checked.as_ref().err().map(String::as_str)
     }
 }
 

@@ -8,21 +8,14 @@ use std::{
 };
 
 use super::{
-    actions::{Launch, Verb, with_keys},
-    form::Form,
-    update::Event,
+    actions::Launch,
+    event::{CommandEnd, Event},
+    request::Verb,
 };
 use crate::domain::{At, Result};
 
 /// The exit code for a bad job file or parameter.
 const INVALID: i32 = 2;
-
-pub(super) enum Outcome {
-    Launched(i64),
-    Done(String),
-    /// With the form, if other values might help.
-    Refused(String, Option<Form>),
-}
 
 pub(super) struct Spawner {
     /// Found at the start: once an upgrade has replaced the file, the system no longer gives its path.
@@ -46,14 +39,14 @@ impl Spawner {
         std::thread::spawn(move || {
             let report = |outcome| drop(events.send(Event::Finished(outcome)));
             if let Err(error) = spawned.and_then(|child| attend(child, launch, &report)) {
-                report(Outcome::Refused(format!("can't run the command: {error}"), None));
+                report(CommandEnd::Refused(format!("can't run the command: {error}"), None));
             }
         });
     }
 }
 
 /// Stays until the process ends, so that it leaves no zombie.
-fn attend(mut child: Child, launch: Launch, report: &dyn Fn(Outcome)) -> io::Result<()> {
+fn attend(mut child: Child, launch: Launch, report: &dyn Fn(CommandEnd)) -> io::Result<()> {
     let (Some(stdout), Some(mut stderr)) = (child.stdout.take(), child.stderr.take()) else { return Ok(()) };
     let complaints = std::thread::spawn(move || {
         let mut kept = Vec::new();
@@ -64,17 +57,17 @@ fn attend(mut child: Child, launch: Launch, report: &dyn Fn(Outcome)) -> io::Res
     let (mut stdout, mut first_line) = (BufReader::new(stdout), String::new());
     stdout.read_line(&mut first_line)?;
     let launched = first_line.trim().parse().ok();
-    launched.into_iter().for_each(|id| report(Outcome::Launched(id)));
+    launched.into_iter().for_each(|id| report(CommandEnd::Launched(id)));
     io::copy(&mut stdout, &mut io::sink())?;
     let status = child.wait()?;
     match launch.verb {
         _ if launched.is_some() => {}
-        Verb::Stop(id) if status.success() => report(Outcome::Done(format!("#{id} has ended"))),
-        Verb::Abandon(id) if status.success() => report(Outcome::Done(format!("#{id} is abandoned"))),
+        Verb::Stop(id) if status.success() => report(CommandEnd::Done(format!("#{id} has ended"))),
+        Verb::Abandon(id) if status.success() => report(CommandEnd::Done(format!("#{id} is abandoned"))),
         _ => {
             let said = complaints.join().ok().filter(|said| !said.trim().is_empty());
-            let refusal = said.map_or_else(|| format!("the command ended with {status}"), |said| with_keys(&said));
-            report(Outcome::Refused(refusal, launch.form.filter(|_| status.code() == Some(INVALID))));
+            let refusal = said.map_or_else(|| format!("the command ended with {status}"), |said| said.trim().into());
+            report(CommandEnd::Refused(refusal, launch.form.filter(|_| status.code() == Some(INVALID))));
         }
     }
     Ok(())

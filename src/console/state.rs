@@ -7,11 +7,12 @@ use tui_input::Input;
 
 use super::{
     actions::Question,
-    commands::Command,
+    catalog::JobRow,
+    commands::{Command, View},
     form::Form,
     rates::Rates,
-    snapshot::{Extra, JobRow, Pick, Query, Selection, Snapshot},
-    tree::{Row, State},
+    snapshot::{Extra, Pick, Query, Selection, Snapshot},
+    tree::{Row, RowState},
 };
 use crate::domain::{Skip, Status, Zone, outline::Kind};
 
@@ -19,13 +20,6 @@ pub(super) struct Settings {
     pub read_only: bool,
     pub has_color: bool,
     pub zone: Zone,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum View {
-    Executions,
-    Grid,
-    Definition,
 }
 
 /// From the outermost level in. `Main` holds the steps, the grid or the definition.
@@ -250,7 +244,7 @@ impl App {
 
     pub fn skip_count(&self) -> u64 {
         match self.row() {
-            Some(Row { state: State::Ran(step), .. }) => step.metrics.skip_count(),
+            Some(Row { state: RowState::Ran(step), .. }) => step.metrics.skip_count(),
             Some(row) if row.recorded_name().is_none() => self.snapshot.tree.metrics.skip_count(),
             _ => 0,
         }

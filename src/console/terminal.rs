@@ -21,7 +21,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::update::Event;
+use super::event::Event;
 
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use crate::domain::{
     Decision, JobExecution, Metrics, Status, StepExecution, StepPath,
-    outline::{Element, Kind, Outline, Route, StepOutline, Target, reachable, successors},
+    outline::{Element, Kind, Outline, Route, RuleTarget, StepOutline, reachable, successors},
     planner::History,
     text::grouped,
 };
@@ -60,7 +60,7 @@ pub(super) enum Absence {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum State {
+pub(super) enum RowState {
     /// The first row, which stands for the execution.
     Job(Status),
     Ran(Arc<StepExecution>),
@@ -80,7 +80,7 @@ pub(super) struct Row {
     pub label: String,
     /// `chunk`, `run`, `split`, `decision`, ...
     pub kind: String,
-    pub state: State,
+    pub state: RowState,
     pub parent: Option<usize>,
     /// The position after its last descendant.
     pub end: usize,
@@ -94,14 +94,14 @@ pub(super) struct Row {
 
 impl Row {
     pub fn step(&self) -> Option<&StepExecution> {
-        if let State::Ran(step) | State::Kept(step) = &self.state { Some(step) } else { None }
+        if let RowState::Ran(step) | RowState::Kept(step) = &self.state { Some(step) } else { None }
     }
 
     pub fn status(&self) -> Option<Status> {
         match &self.state {
-            State::Job(status) | State::Group(status) => Some(*status),
-            State::Ran(step) | State::Kept(step) => Some(step.status),
-            State::Decided(..) | State::Absent(_) => None,
+            RowState::Job(status) | RowState::Group(status) => Some(*status),
+            RowState::Ran(step) | RowState::Kept(step) => Some(step.status),
+            RowState::Decided(..) | RowState::Absent(_) => None,
         }
     }
 
@@ -124,7 +124,7 @@ pub(super) struct Tree {
 impl Tree {
     pub fn build(outline: &Outline, execution: Option<&JobExecution>, records: &Records) -> Self {
         let mut builder = Builder { records, execution_id: execution.map_or(0, |it| it.id), rows: Vec::new() };
-        let state = execution.map_or(State::Absent(Absence::Pending), |execution| State::Job(execution.status));
+        let state = execution.map_or(RowState::Absent(Absence::Pending), |execution| RowState::Job(execution.status));
         let root = builder.push(None, String::new(), &outline.name, "job file", state);
         builder.rows[root].span = execution.map(|execution| (execution.started_at, execution.ended_at));
         let start = execution.and_then(|execution| outline.position(execution.began_at.as_deref()?));
@@ -134,7 +134,7 @@ impl Tree {
 
         let mut tree = Self { rows: builder.rows, ..Self::default() };
         for (at, row) in tree.rows.iter().enumerate() {
-            let State::Ran(step) = &row.state else { continue };
+            let RowState::Ran(step) = &row.state else { continue };
             tree.largest = std::array::from_fn(|n| tree.largest[n].max(counts(&step.metrics)[n]));
             if row.end == at + 1 {
                 tree.metrics += step.metrics;
@@ -153,7 +153,7 @@ impl Tree {
 
     /// The steps with this status that have no such step inside them: the causes, not what they passed up to.
     pub fn innermost(&self, is_wanted: impl Fn(Status) -> bool + Copy) -> impl Iterator<Item = usize> {
-        let is_match = move |row: &Row| matches!(&row.state, State::Ran(step) if is_wanted(step.status));
+        let is_match = move |row: &Row| matches!(&row.state, RowState::Ran(step) if is_wanted(step.status));
         (0..self.rows.len())
             .filter(move |&at| is_match(&self.rows[at]) && !self.rows[at + 1..self.rows[at].end].iter().any(is_match))
     }
@@ -180,11 +180,11 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn push(&mut self, parent: Option<usize>, key: String, label: &str, kind: &str, state: State) -> usize {
-        let span = if let State::Ran(step) = &state { Some((step.started_at, step.ended_at)) } else { None };
-        let fraction = if let State::Ran(step) = &state { step.progress.fraction } else { None };
+    fn push(&mut self, parent: Option<usize>, key: String, label: &str, kind: &str, state: RowState) -> usize {
+        let span = if let RowState::Ran(step) = &state { Some((step.started_at, step.ended_at)) } else { None };
+        let fraction = if let RowState::Ran(step) = &state { step.progress.fraction } else { None };
         let (label, kind, end) = (label.into(), kind.into(), self.rows.len() + 1);
-        let starts_folded = matches!(state, State::Kept(_));
+        let starts_folded = matches!(state, RowState::Kept(_));
         self.rows.push(Row { key, label, kind, state, parent, end, starts_folded, span, partitions: None, fraction });
         end - 1
     }
@@ -193,10 +193,10 @@ impl Builder<'_> {
         self.rows[at].end = self.rows.len();
     }
 
-    fn state_of(&self, name: &str) -> Option<State> {
+    fn state_of(&self, name: &str) -> Option<RowState> {
         self.records.steps.get(name).and_then(|step| match step.status {
-            _ if step.execution_id == self.execution_id => Some(State::Ran(step.clone())),
-            Status::Completed => Some(State::Kept(step.clone())),
+            _ if step.execution_id == self.execution_id => Some(RowState::Ran(step.clone())),
+            Status::Completed => Some(RowState::Kept(step.clone())),
             _ => None,
         })
     }
@@ -225,8 +225,8 @@ impl Builder<'_> {
         let decided = self.records.decisions.get(&name).map(|decision| &decision.exit_status);
         let next = match ended.map(|step| &step.exit_status).or(decided).map(|exit| list[at].route(exit, false)) {
             Some(Route::FallThrough) => at + 1,
-            Some(Route::To(Target::Element(id))) => list.iter().position(|next| next.id == *id).unwrap_or(at),
-            Some(Route::To(Target::Leave)) => list.len(),
+            Some(Route::To(RuleTarget::Element(id))) => list.iter().position(|next| next.id == *id).unwrap_or(at),
+            Some(Route::To(RuleTarget::Leave)) => list.len(),
             _ => at,
         };
         reachable(list, next)
@@ -237,7 +237,7 @@ impl Builder<'_> {
         let open = if ahead == Absence::NotTaken { Vec::new() } else { self.still_open(list, suffix, start) };
         for (at, element) in list.iter().enumerate() {
             let absence = if open.get(at) == Some(&true) { ahead } else { Absence::NotTaken };
-            let (name, absent) = (format!("{}{suffix}", element.id), State::Absent(absence));
+            let (name, absent) = (format!("{}{suffix}", element.id), RowState::Absent(absence));
             match &element.kind {
                 Kind::Step(step) => self.step(parent, &element.id, step, suffix, absence),
                 Kind::Decision => {
@@ -247,7 +247,7 @@ impl Builder<'_> {
                             Route::FallThrough => list.get(at + 1).map_or("end".into(), |next| next.id.clone()),
                             Route::Unhandled => "no rule".into(),
                         };
-                        State::Decided(decision.clone(), target)
+                        RowState::Decided(decision.clone(), target)
                     });
                     self.push(Some(parent), name, &element.id, "decision", decided.unwrap_or(absent));
                 }
@@ -273,7 +273,7 @@ impl Builder<'_> {
     fn sum_up(&mut self, at: usize) {
         self.close(at);
         let children = || self.rows[at + 1..].iter().filter(|row| row.parent == Some(at));
-        let waits = children().any(|row| matches!(row.state, State::Absent(Absence::Pending)));
+        let waits = children().any(|row| matches!(row.state, RowState::Absent(Absence::Pending)));
         let statuses = || children().filter_map(Row::status);
         let status = match &*self.rows[at].kind {
             _ if statuses().any(Status::is_running) || (waits && statuses().next().is_some()) => Some(Status::Started),
@@ -284,13 +284,13 @@ impl Builder<'_> {
         let end = spans().filter_map(|span| span.1).max().filter(|_| status != Some(Status::Started));
         self.rows[at].span = spans().map(|span| span.0).min().map(|start| (start, end));
         if let Some(status) = status {
-            self.rows[at].state = State::Group(status);
+            self.rows[at].state = RowState::Group(status);
         }
     }
 
     fn step(&mut self, parent: usize, id: &str, outline: &StepOutline, suffix: &str, absence: Absence) {
         let name = format!("{id}{suffix}");
-        let state = self.state_of(&name).unwrap_or(State::Absent(absence));
+        let state = self.state_of(&name).unwrap_or(RowState::Absent(absence));
         let at = self.push(Some(parent), name, id, &outline.body, state);
         let status = self.rows[at].status();
         if outline.partitioned && status.is_some() {
@@ -309,7 +309,7 @@ impl Builder<'_> {
         let ahead = self.rows[whole].status().map_or(Absence::Pending, ahead_of);
         let (mut done, mut under_way) = (0, 0.0);
         for name in names {
-            let state = self.state_of(name).unwrap_or(State::Absent(ahead));
+            let state = self.state_of(name).unwrap_or(RowState::Absent(ahead));
             let at = self.push(Some(whole), name.clone(), &name[prefix..], &outline.body, state);
             let status = self.rows[at].status();
             match status {
@@ -325,7 +325,7 @@ impl Builder<'_> {
         let waiting = all.saturating_sub(names.len() as u64);
         if waiting > 0 {
             let (key, label) = (StepPath(&self.rows[whole].key).partition(""), grouped(waiting) + " more");
-            self.push(Some(whole), key, &label, "partitions", State::Absent(ahead));
+            self.push(Some(whole), key, &label, "partitions", RowState::Absent(ahead));
         }
         let row = &mut self.rows[whole];
         row.starts_folded |= all > UNFOLDED_PARTITIONS;

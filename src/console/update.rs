@@ -5,10 +5,11 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use tui_input::{Input, InputRequest, backend::crossterm::EventHandler};
 
 use super::{
-    actions::{Launch, Request, Verb, Verdict},
+    actions::{Launch, Vetted},
     commands::{Command, command_for},
+    event::{CommandEnd, Event},
+    request::{ActionRequest, Verb},
     snapshot::{Pick, Snapshot},
-    spawn::Outcome,
     state::{App, Notice, Overlay, Pane, Subject, Viewport},
 };
 
@@ -18,20 +19,8 @@ const NOTICE_TIME: TimeDelta = TimeDelta::seconds(6);
 /// A longer refusal gets a box of its own.
 const NOTICE_LENGTH: usize = 76;
 
-pub(super) enum Event {
-    Key(KeyEvent),
-    Paste(String),
-    Resize,
-    Tick,
-    /// None if nothing has changed.
-    Polled(Result<Option<Box<Snapshot>>, String>),
-    Finished(Outcome),
-    Quit,
-    Panicked,
-}
-
 pub(super) enum Effect {
-    Perform(Request),
+    Perform(ActionRequest),
     Quit,
     Crash,
 }
@@ -113,16 +102,16 @@ impl App {
     }
 
     /// Gives the command to run, if the action may go ahead.
-    pub fn on_verdict(&mut self, verdict: Verdict) -> Option<Launch> {
+    pub fn on_verdict(&mut self, verdict: Vetted) -> Option<Launch> {
         match verdict {
-            Verdict::Refuse(why) => self.refuse(why),
-            Verdict::Fill(form) => self.open(Overlay::Form(form)),
-            Verdict::Ask(question) => self.open(Overlay::Confirm(question)),
-            Verdict::Show(id) => {
+            Vetted::Refuse(why) => self.refuse(why),
+            Vetted::Fill(form) => self.open(Overlay::Form(form)),
+            Vetted::Ask(question) => self.open(Overlay::Confirm(question)),
+            Vetted::Show(id) => {
                 self.jump_to(Pick::Id(id));
                 self.say(format!("#{id} is already running; nothing more was started"));
             }
-            Verdict::Run(launch) => {
+            Vetted::Run(launch) => {
                 self.is_launching = !matches!(launch.verb, Verb::Stop(_) | Verb::Abandon(_));
                 self.say(match launch.verb {
                     Verb::Stop(id) => format!("stopping #{id}…"),
@@ -135,17 +124,17 @@ impl App {
         None
     }
 
-    fn on_outcome(&mut self, outcome: Outcome) {
-        self.is_launching &= matches!(outcome, Outcome::Done(_));
+    fn on_outcome(&mut self, outcome: CommandEnd) {
+        self.is_launching &= matches!(outcome, CommandEnd::Done(_));
         match outcome {
-            Outcome::Launched(id) => {
+            CommandEnd::Launched(id) => {
                 self.trail.clear();
                 self.jump_to(Pick::Id(id));
                 self.notice = None;
             }
-            Outcome::Done(text) => self.say(text),
-            Outcome::Refused(why, Some(form)) => self.open(Overlay::Form(form.refused(why))),
-            Outcome::Refused(why, None) => self.refuse(why),
+            CommandEnd::Done(text) => self.say(text),
+            CommandEnd::Refused(why, Some(form)) => self.open(Overlay::Form(form.refused(why))),
+            CommandEnd::Refused(why, None) => self.refuse(why),
         }
     }
 
@@ -240,7 +229,7 @@ impl App {
         match verb {
             _ if self.settings.read_only => self.refuse("the console is read-only (--read-only)"),
             _ if self.is_launching => self.refuse("a launch is under way"),
-            Some(verb) => return Some(Effect::Perform(Request::new(verb))),
+            Some(verb) => return Some(Effect::Perform(ActionRequest::new(verb))),
             None if self.snapshot.jobs.is_empty() => self.refuse("there are no jobs here"),
             None if self.job_row().is_some_and(|job| job.recent.is_empty()) => {
                 self.refuse("it has never run; t starts it")

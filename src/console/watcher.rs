@@ -11,11 +11,11 @@ use std::{
 };
 
 use super::{
-    actions::with_keys,
+    actions::refusal_text,
     catalog::Catalog,
+    event::Event,
     snapshot::{Extra, Log, LogLine, Page, Pick, Query, Selection, Snapshot},
     tree::{Records, Tree},
-    update::Event,
 };
 use crate::{
     domain::{JobExecution, Result, Status, planner},
@@ -174,7 +174,7 @@ impl Watcher {
         self.snapshot.restart = match execution.status {
             Status::Failed | Status::Stopped => {
                 Some(match guards::check_restart(tables, &execution, outline.restartable)? {
-                    Err(refusal) => Err(with_keys(&refusal.to_string())),
+                    Err(refusal) => Err(refusal_text(&refusal)),
                     Ok(()) if current.is_some_and(|file| file.is_err()) => {
                         Err("the job file is now invalid; r says why".into())
                     }

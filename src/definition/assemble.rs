@@ -10,21 +10,22 @@ use std::{
 use serde::Deserialize;
 
 use super::{
-    Invalid, Job, Params, Registry,
-    diagnostic::{Diagnostic, Span, refuse},
-    format::{Body, ElementFile, Elements, JobFile, Located, Step},
-    graph_checks::{self, Places},
-    params::{Param, ParamType},
-    reading::{Findings, Reading},
-    registry::Uses,
-    setting::{Bare, Setting},
+    diagnostic::{Diagnostic, Invalid, Span, refuse},
+    doubts::Doubts,
+    format::{Body, ElementFile, Elements, JobFile, Located, Partitioning, Remote, Step},
+    graph_checks::{self, Spans},
+    job::Job,
+    name_checks::Declared,
+    params::{Param, ParamType, Params},
+    reading::{Findings, NodeReader},
+    registry::{Registry, Uses},
+    setting::Setting,
     yaml,
 };
 use crate::{
     domain::{
-        Metrics, Zone,
+        Zone,
         outline::{Element, Kind, Outline, StepOutline},
-        text::suggest,
     },
     expr::Name,
     item::Chunk,
@@ -49,7 +50,7 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
     let mut errors = Vec::new();
     let root = yaml::parse(&source, &mut errors).map_err(|error| refuse(vec![error], shown, &source))?;
     let findings = RefCell::new(Findings::default());
-    let parsed = JobFile::deserialize(Reading::new(&root, &findings));
+    let parsed = JobFile::deserialize(NodeReader::new(&root, &findings));
     let findings = findings.into_inner();
     errors.extend(findings.errors);
     let parsed = parsed.map_err(|error| refuse(errors.iter().cloned().chain([error]).collect(), shown, &source))?;
@@ -59,7 +60,7 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
     let zone = parts.zone(parsed.timezone);
     let name = parts.full_name(parsed.group, parsed.name);
     let exit_code_for =
-        parsed.exit_code_for.into_iter().map(|(status, code)| (status, parts.exit_code(code))).collect();
+        parsed.exit_code_for.iter().map(|(status, code)| (status.clone(), parts.exit_code(code))).collect();
     let params = parsed
         .params
         .into_iter()
@@ -74,9 +75,11 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         .names
         .iter()
         .filter_map(|(name, ..)| if let Name::Env(name) = name { Some(name.clone()) } else { None });
-    findings.names.iter().for_each(|(name, span, setting)| parts.check_name(name, *span, *setting, &params));
+    parts.check_names(&findings.names, &params);
     if parts.is_whole() {
-        graph_checks::check(&elements, &parts.places, &parts.steps, &parts.decisions, &mut parts.errors);
+        graph_checks::check(&elements, &parts.spans, &parts.steps, &parts.decisions, &mut parts.errors);
+        let job = Doubts { elements: &elements, spans: &parts.spans, steps: &parts.steps, decisions: &parts.decisions };
+        parts.errors.extend(job.warnings(&parsed.exit_code_for));
     }
     let (warnings, errors): (Vec<_>, Vec<_>) = parts.errors.into_iter().partition(|found| found.is_warning);
     if !errors.is_empty() {
@@ -107,7 +110,7 @@ struct Parts {
     errors: Vec<Diagnostic>,
     steps: HashMap<String, Step>,
     decisions: HashMap<String, Decision>,
-    places: HashMap<String, Places>,
+    spans: HashMap<String, Spans>,
     children: Vec<(String, Span)>,
     /// Whether an element is missing from the graph, so that checks of the graph would mislead.
     has_gaps: bool,
@@ -118,8 +121,19 @@ impl Parts {
         !self.has_gaps
     }
 
-    fn error(&mut self, span: Span, message: impl Into<String>) {
-        self.errors.push(Diagnostic::error(span, message));
+    fn error(&mut self, span: Span, message: impl Into<String>, hint: impl Into<String>) {
+        self.errors.push(Diagnostic::error(span, message).hint(hint));
+    }
+
+    fn check_names(&mut self, names: &[(Name, Span, Setting)], params: &Params) {
+        for (name, span, setting) in names {
+            // Suggesting an id is slow in a large job, and an id may be missing only because its step has an error.
+            let checks_steps = self.is_whole() && self.errors.len() < 100;
+            let declared = Declared { params, steps: checks_steps.then_some(&self.steps), spans: &self.spans };
+            if let Some((fault, hint)) = declared.fault_in(name, *setting) {
+                self.error(*span, fault, hint);
+            }
+        }
     }
 
     fn zone(&mut self, name: Option<Located<String>>) -> Zone {
@@ -127,7 +141,8 @@ impl Parts {
         if let (Some(name), None) = (name, zone) {
             self.error(
                 name.span,
-                format!("unknown time zone `{}`; use an IANA name such as Europe/Berlin or UTC", name.value),
+                format!("unknown time zone `{}`", name.value),
+                "use an IANA name such as Europe/Berlin or UTC",
             );
         }
         zone.unwrap_or_default()
@@ -137,37 +152,43 @@ impl Parts {
         let span = name.span;
         let full = group.into_iter().chain([name]).map(|part| part.value).collect::<Vec<_>>().join(".");
         if full.trim().is_empty() || full.contains(char::is_control) || full.parse::<i64>().is_ok() {
-            self.error(span, format!("`{full}` can't be a job's name; use one line that is not just a number, which commands would take for an id"));
+            self.error(
+                span,
+                format!("`{full}` can't be a job's name"),
+                "use one line that is not just a number, which commands would take for an id",
+            );
         }
         full
     }
 
-    fn exit_code(&mut self, code: Located<i64>) -> u8 {
+    fn exit_code(&mut self, code: &Located<i64>) -> u8 {
         if !(10..=63).contains(&code.value) {
-            self.error(code.span, format!("the exit code {} is reserved; use one from 10 to 63", code.value));
+            self.error(code.span, format!("the exit code {} is reserved", code.value), "use one from 10 to 63");
         }
         code.value as u8
     }
 
     fn param(&mut self, Located { span, value: param }: Located<Param>, zone: Zone) -> Param {
         if param.increment && param.kind() != ParamType::Int {
-            self.error(span, "`increment` needs a whole number; use `type: int`");
+            self.error(span, "`increment` needs a whole number", "use `type: int`");
         }
         let written = param.default.as_ref().map(|default| default.template()).filter(|default| default.is_literal());
         if let Some(Err(error)) = written.map(|default| param.kind().parse(default.source(), Path::new("/"), zone)) {
-            self.error(span, format!("the default doesn't fit the type: {error}"));
+            let mut found = Diagnostic::error(span, format!("the default doesn't fit the type: {}", error.message()));
+            found.hint = error.hints().last().cloned();
+            self.errors.push(found);
         }
         param
     }
 
     fn list(&mut self, list: Elements, depth: usize, is_remote: bool) -> Vec<Element> {
-        let fault = match list.value.len() {
-            0 => "the list has no elements; add one".into(),
+        let (fault, hint) = match list.value.len() {
+            0 => ("the list has no elements".into(), "add one"),
             _ if depth > MAX_NESTING => {
-                format!("the nesting is too deep, past {MAX_NESTING} lists; flatten it, or use a child job")
+                (format!("the nesting is too deep, past {MAX_NESTING} lists"), "flatten it, or use a child job")
             }
-            count if self.places.len() + count > MAX_ELEMENTS => {
-                format!("the job has over {MAX_ELEMENTS} elements; use `partition`")
+            count if self.spans.len() + count > MAX_ELEMENTS => {
+                (format!("the job has over {MAX_ELEMENTS} elements"), "use `partition`")
             }
             _ => {
                 self.has_gaps |= list.value.iter().any(|element| element.0.is_none());
@@ -179,7 +200,7 @@ impl Parts {
                     .collect();
             }
         };
-        self.error(list.span, fault);
+        self.error(list.span, fault, hint);
         self.has_gaps = true;
         Vec::new()
     }
@@ -187,15 +208,15 @@ impl Parts {
     fn element(&mut self, mut file: ElementFile, depth: usize, is_remote: bool) -> Element {
         let (id, span) = (file.id.value.clone(), file.id.span);
         let (on, next) = (std::mem::take(&mut file.on), file.next.take());
-        self.claim_id(&id, Places { id: span, targets: on.values().chain(&next).map(|target| target.span).collect() });
+        self.claim_id(&id, Spans { id: span, targets: on.values().chain(&next).map(|target| target.span).collect() });
         let is_remote = is_remote || file.partition.as_ref().is_some_and(|partition| partition.remote.is_some());
         if let Err(fault) = check_options(&file, !on.is_empty(), is_remote) {
-            self.error(span, format!("`{id}`: {fault}"));
+            self.errors.push(Diagnostic::from_text(Some(span), &format!("`{id}`: {fault}")));
         }
         let is_retried = matches!(file.body, Body::Chunk(_) | Body::Run(_) | Body::Sql(_) | Body::Use(_));
         if file.retry.is_some() && !is_retried && !is_remote {
-            let message = format!("`retry` has no effect on `{id}`; it goes with chunk, run, sql and use steps");
-            self.errors.push(Diagnostic::warning(span, message));
+            let message = format!("`retry` has no effect on `{id}`");
+            self.errors.push(Diagnostic::warning(span, message).hint("it goes with chunk, run, sql and use steps"));
         }
         let kind = match file.body {
             Body::Flow(list) => Kind::Flow(self.list(list, depth + 1, is_remote)),
@@ -237,48 +258,21 @@ impl Parts {
         outline
     }
 
-    fn claim_id(&mut self, id: &str, places: Places) {
-        let span = places.id;
+    fn claim_id(&mut self, id: &str, spans: Spans) {
+        let span = spans.id;
         if id.is_empty() || !id.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') {
-            self.error(span, format!("`{id}` can't be an id; use letters, digits, _ and -"));
+            self.error(span, format!("`{id}` can't be an id"), "use letters, digits, _ and -");
         } else if matches!(id, "end" | "fail" | "stop" | "leave") {
-            self.error(span, format!("the id `{id}` is reserved for transitions; choose another"));
+            self.error(span, format!("the id `{id}` is reserved for transitions"), "choose another");
         }
-        if let Some(first) = self.places.insert(id.into(), places) {
+        if let Some(first) = self.spans.insert(id.into(), spans) {
             self.error(
                 span,
-                format!("the id `{id}` is repeated; line {} has it too, and ids are unique in a job", first.id.line),
+                format!("the id `{id}` is repeated"),
+                format!("line {} has it too, and ids are unique in a job", first.id.line),
             );
             self.has_gaps = true;
         }
-    }
-
-    fn check_name(&mut self, name: &Name, span: Span, setting: Setting, params: &Params) {
-        let fault = match name {
-            Name::Param(param) if !params.0.contains_key(param) => {
-                format!("unknown parameter `{param}`; {}", suggest(param, params.0.keys().map(String::as_str)))
-            }
-            Name::Step(..) | Name::Context(_) | Name::Secret(_) | Name::InstanceId | Name::ExecutionId if setting.in_params => {
-                "a parameter is stored before anything runs, so it can't use steps, context, secrets or the job's ids; use them in the step".into()
-            }
-            Name::Step(id, _) if self.is_whole() && !self.steps.contains_key(id) && self.errors.len() < 100 => match self.places.contains_key(id) {
-                true => format!("unknown step `{id}`: a flow, split or decision has no record; name a step"),
-                false => format!("unknown step `{id}`; {}", suggest(id, self.steps.keys().map(String::as_str).collect::<std::collections::BTreeSet<_>>())),
-            },
-            Name::Partition(key) if !setting.in_partition => format!("`partition.{key}` has no value here; it has one only in what each partition runs"),
-            Name::Source(_) if setting.bare != Bare::Field => {
-                "`source` has no value here, since there is no item; use it in an expression of `process`, `when` or `sums`".into()
-            }
-            Name::Bare(bare) if setting.bare == Bare::Metric && !Metrics::NAMES.contains(&bare.as_str()) => {
-                format!("unknown name `{bare}`; {}", suggest(bare, Metrics::NAMES))
-            }
-            Name::Bare(bare) if setting.bare == Bare::Nothing && params.0.contains_key(bare) => format!("unknown name `{bare}`; write params.{bare}"),
-            Name::Bare(bare) if setting.bare == Bare::Nothing => {
-                format!("unknown name `{bare}`: there are no fields here; text is written '{bare}', and a step's value steps.ID.{bare}")
-            }
-            _ => return,
-        };
-        self.error(span, fault);
     }
 }
 
@@ -304,7 +298,8 @@ fn check_options(file: &ElementFile, has_rules: bool, is_remote: bool) -> Result
     if let Some(name) = file.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
         return Err(format!("`{name}` can't name an environment variable; use letters, digits and _"));
     }
-    let unplanned = matches!(&file.partition, Some(super::Partitioning { remote: Some(super::Remote::Command(words)), .. }) if words.is_empty());
+    let unplanned =
+        matches!(&file.partition, Some(Partitioning { remote: Some(Remote::Command(words)), .. }) if words.is_empty());
     let checked = match &file.body {
         _ if unplanned => Err("`remote.command` is empty; name a launcher, such as [ssh, HOST]"),
         _ if file.repeat.is_some() && !matches!(body, "run" | "sql" | "use") => {

@@ -47,6 +47,12 @@ impl Diagnostic {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// For a fault that can reach us only as text, as serde's do, and that is written "fault; advice".
+    pub fn from_text(span: Option<Span>, text: &str) -> Self {
+        let (message, hint) = text.rsplit_once("; ").map_or((text, None), |(fault, advice)| (fault, Some(advice)));
+        Self { span, message: message.into(), hint: hint.map(String::from), is_warning: false }
+    }
+
     pub fn render(&self, file: &str, source: &str) -> String {
         let span = self.span.unwrap_or(Span::START);
         let line = source.lines().nth(span.line.saturating_sub(1)).unwrap_or_default();
@@ -54,11 +60,7 @@ impl Diagnostic {
         let offset = |characters: usize| line.char_indices().nth(characters).map_or(line.len() - 1, |(at, _)| at);
         let marked = AnnotationKind::Primary.span(offset(span.column)..offset(span.column + span.length));
         let snippet = Snippet::source(&line).line_start(span.line).path(file).annotation(marked);
-        // What follows a message's last semicolon is its advice.
-        let (message, hint) = match (&self.hint, self.message.rsplit_once("; ")) {
-            (None, Some((message, advice))) => (message, Some(advice)),
-            (hint, _) => (self.message.as_str(), hint.as_deref()),
-        };
+        let (message, hint) = (&self.message, self.hint.as_deref());
         let shown = |text: &str| printable(&mask_passwords(text)).into_owned();
         let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
         let hint = hint.map(|hint| Level::HELP.with_name("hint").message(shown(hint)));
@@ -76,7 +78,8 @@ pub(super) fn refuse(mut errors: Vec<Diagnostic>, file: &str, source: &str) -> I
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
     }
 }
 
@@ -84,10 +87,10 @@ impl std::error::Error for Diagnostic {}
 
 impl serde::de::Error for Diagnostic {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { span: None, message: message.to_string(), hint: None, is_warning: false }
+        Self::from_text(None, &message.to_string())
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Self::custom(format_args!("the key `{field}` is missing; add it here"))
+        Self::custom(format_args!("the key `{field}` is missing")).hint("add it here")
     }
 }

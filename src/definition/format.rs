@@ -11,7 +11,7 @@ use serde::{
 
 use super::{diagnostic::Span, params::Param};
 use crate::{
-    domain::{Status, outline::Target},
+    domain::{Status, outline::RuleTarget},
     expr::{Expression, Templated},
     item::{Chunk, Use, schema_of_content},
     process::Command,
@@ -220,7 +220,7 @@ pub(crate) struct Slurm {
     pub args: Vec<Templated<String>>,
 }
 
-pub(super) struct TargetFile(pub Target);
+pub(super) struct TargetFile(pub RuleTarget);
 
 impl<'de> Deserialize<'de> for TargetFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -238,21 +238,21 @@ fn final_status(word: &str) -> Option<Status> {
 }
 
 impl<'de> de::Visitor<'de> for TargetVisitor {
-    type Value = Target;
+    type Value = RuleTarget;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an id, leave, end, fail, stop, or a map such as {end: STATUS}")
     }
 
-    fn visit_str<E>(self, word: &str) -> Result<Target, E> {
+    fn visit_str<E>(self, word: &str) -> Result<RuleTarget, E> {
         Ok(match final_status(word) {
-            Some(status) => Target::Finish { status, exit_status: None, restart: None },
-            None if word == "leave" => Target::Leave,
-            None => Target::Element(word.into()),
+            Some(status) => RuleTarget::Finish { status, exit_status: None, restart: None },
+            None if word == "leave" => RuleTarget::Leave,
+            None => RuleTarget::Element(word.into()),
         })
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Target, A::Error> {
+    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<RuleTarget, A::Error> {
         let mut entries = IndexMap::<String, String>::deserialize(MapAccessDeserializer::new(map))?;
         let restart = entries.shift_remove("restart");
         if let Some(key) = entries.keys().find(|key| final_status(key).is_none()) {
@@ -264,9 +264,9 @@ impl<'de> de::Visitor<'de> for TargetVisitor {
             Some((Status::Completed, _)) if restart.is_some() => Err(de::Error::custom(
                 "`restart` can't go with `end`; a completed job is never restarted, so use stop or fail",
             )),
-            None if restart.is_some() => Ok(Target::Finish { status: Status::Stopped, exit_status: None, restart }),
+            None if restart.is_some() => Ok(RuleTarget::Finish { status: Status::Stopped, exit_status: None, restart }),
             Some((status, exit_status)) if entries.is_empty() => {
-                Ok(Target::Finish { status, exit_status: Some(exit_status), restart })
+                Ok(RuleTarget::Finish { status, exit_status: Some(exit_status), restart })
             }
             _ => Err(de::Error::custom(
                 "a target needs exactly one of end, fail and stop; write {stop: STATUS, restart: ID}",

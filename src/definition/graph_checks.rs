@@ -8,21 +8,21 @@ use super::{
 };
 use crate::{
     domain::{
-        outline::{Element, Kind, Target, matches_pattern, positions, reachable, successors},
+        outline::{Element, Kind, RuleTarget, covers, matches_pattern, positions, reachable, successors},
         text::suggest,
     },
     task::Decision,
 };
 
 /// Where an element's id stands, and its targets in the order of `Element::targets`.
-pub(super) struct Places {
+pub(super) struct Spans {
     pub id: Span,
     pub targets: Vec<Span>,
 }
 
 struct Checker<'a> {
     top: HashMap<&'a str, &'a Element>,
-    places: &'a HashMap<String, Places>,
+    spans: &'a HashMap<String, Spans>,
     steps: &'a HashMap<String, Step>,
     decisions: &'a HashMap<String, Decision>,
     found: &'a mut Vec<Diagnostic>,
@@ -30,29 +30,30 @@ struct Checker<'a> {
 
 pub(super) fn check(
     top: &[Element],
-    places: &HashMap<String, Places>,
+    spans: &HashMap<String, Spans>,
     steps: &HashMap<String, Step>,
     decisions: &HashMap<String, Decision>,
     found: &mut Vec<Diagnostic>,
 ) {
     let by_id = top.iter().map(|element| (element.id.as_str(), element)).collect();
-    Checker { top: by_id, places, steps, decisions, found }.list(top);
+    Checker { top: by_id, spans, steps, decisions, found }.list(top);
 }
 
 impl Checker<'_> {
     fn span(&self, element: &Element) -> Span {
-        self.places.get(&element.id).map_or(Span::START, |places| places.id)
+        self.spans.get(&element.id).map_or(Span::START, |spans| spans.id)
     }
 
-    fn error(&mut self, element: &Element, message: String) {
-        self.found.push(Diagnostic::error(self.span(element), message));
+    fn error(&mut self, element: &Element, message: String, hint: impl Into<String>) {
+        self.found.push(Diagnostic::error(self.span(element), message).hint(hint));
     }
 
     fn list(&mut self, list: &[Element]) {
         if let Some(first) = list.first().filter(|first| first.kind == Kind::Decision) {
             self.error(
                 first,
-                format!("the decision `{}` has nothing before it; put a step first in its list", first.id),
+                format!("the decision `{}` has nothing before it", first.id),
+                "put a step first in its list",
             );
         }
         let (before, positions) = (self.found.len(), positions(list));
@@ -64,39 +65,39 @@ impl Checker<'_> {
             self.fall_through(list);
             self.metrics_of_inputs(list);
             list.iter().for_each(|element| self.rules_that_never_match(element));
+            list.iter().for_each(|element| self.rules_behind_wildcards(element));
         }
         list.iter().flat_map(Element::lists).for_each(|inner| self.list(inner));
     }
 
     fn targets(&mut self, element: &Element, neighbours: &HashMap<&str, usize>) {
-        let spans = self.places.get(&element.id).map(|places| places.targets.as_slice()).unwrap_or_default();
+        let spans = self.spans.get(&element.id).map(|spans| spans.targets.as_slice()).unwrap_or_default();
         for (target, span) in element.targets().zip(spans) {
-            let fault = match target {
-                Target::Element(id) if neighbours.contains_key(id.as_str()) => continue,
-                Target::Element(id) if self.places.contains_key(id) => {
-                    format!(
-                        "the target `{id}` is out of scope; a transition stays in its own list, and `leave` ends a flow"
-                    )
-                }
-                Target::Element(id) if self.found.len() < 100 => {
+            let (fault, hint) = match target {
+                RuleTarget::Element(id) if neighbours.contains_key(id.as_str()) => continue,
+                RuleTarget::Element(id) if self.spans.contains_key(id) => (
+                    format!("the target `{id}` is out of scope"),
+                    "a transition stays in its own list, and `leave` ends a flow".into(),
+                ),
+                RuleTarget::Element(id) if self.found.len() < 100 => {
                     let mut known: Vec<&str> = neighbours.keys().copied().collect();
                     known.sort_by_key(|id| neighbours[id]);
-                    format!(
-                        "unknown target `{id}`; {}",
-                        suggest(id, known.into_iter().chain(["end", "fail", "stop", "leave"]))
-                    )
+                    known.extend(["end", "fail", "stop", "leave"]);
+                    (format!("unknown target `{id}`"), suggest(id, known))
                 }
-                Target::Finish { restart: Some(id), .. } => match self.top.get(id.as_str()) {
+                RuleTarget::Finish { restart: Some(id), .. } => match self.top.get(id.as_str()) {
                     Some(position) if position.kind != Kind::Decision => continue,
-                    Some(_) => format!("a restart can't begin at the decision `{id}`; name the step before it"),
-                    None if self.places.contains_key(id) => {
-                        format!("the restart position `{id}` is out of scope; name a top-level element")
+                    Some(_) => {
+                        (format!("a restart can't begin at the decision `{id}`"), "name the step before it".into())
                     }
-                    None => format!("unknown target `{id}`; `restart` names a top-level element"),
+                    None if self.spans.contains_key(id) => {
+                        (format!("the restart position `{id}` is out of scope"), "name a top-level element".into())
+                    }
+                    None => (format!("unknown target `{id}`"), "`restart` names a top-level element".into()),
                 },
                 _ => continue,
             };
-            self.found.push(Diagnostic::error(*span, fault));
+            self.found.push(Diagnostic::error(*span, fault).hint(hint));
         }
     }
 
@@ -118,8 +119,11 @@ impl Checker<'_> {
                             .map(|on| &*list[*on].id)
                             .collect();
                         let advice = "an element runs at most once, so use `repeat` or `retry` to do a step again";
-                        return self
-                            .error(&list[at], format!("the transitions form a loop: {}; {advice}", ids.join(" → ")));
+                        return self.error(
+                            &list[at],
+                            format!("the transitions form a loop: {}", ids.join(" → ")),
+                            advice,
+                        );
                     }
                     Some(_) => {}
                     None => {
@@ -135,22 +139,25 @@ impl Checker<'_> {
         for (element, _) in list.iter().zip(reachable(list, 0)).filter(|(_, reached)| !reached) {
             self.error(
                 element,
-                format!("`{}` is unreachable; lead to it with `next` or `on`, or remove it", element.id),
+                format!("`{}` is unreachable", element.id),
+                "lead to it with `next` or `on`, or remove it",
             );
         }
     }
 
     fn fall_through(&mut self, list: &[Element]) {
         let rules = list.iter().flat_map(|element| &element.on);
-        let targets: HashSet<&str> =
-            rules.filter_map(|(_, to)| if let Target::Element(id) = to { Some(id.as_str()) } else { None }).collect();
+        let targets: HashSet<&str> = rules
+            .filter_map(|(_, to)| if let RuleTarget::Element(id) = to { Some(id.as_str()) } else { None })
+            .collect();
         for pair in list.windows(2).filter(|pair| pair[0].can_fall_through() && targets.contains(pair[1].id.as_str())) {
             let (from, into) = (&pair[0].id, &pair[1].id);
             let fault =
                 format!("ambiguous fall-through from `{from}` into `{into}`, which is the target of an `on` rule");
             self.error(
                 &pair[0],
-                format!("{fault}; give `{from}` a `next`: `next: {into}` if that is meant, or else `next: end`"),
+                fault,
+                format!("give `{from}` a `next`: `next: {into}` if that is meant, or else `next: end`"),
             );
         }
     }
@@ -161,8 +168,23 @@ impl Checker<'_> {
             |pattern: &str| pattern == "FAILED" || outcomes.iter().any(|outcome| matches_pattern(pattern, outcome));
         for (pattern, _) in element.on.iter().filter(|(pattern, _)| !can_match(pattern)).take(20) {
             let nearest = suggest(pattern, outcomes.iter().copied());
-            let message = format!("`{}` never decides `{pattern}`, so that rule has no effect; {nearest}", element.id);
-            self.found.push(Diagnostic::warning(self.span(element), message));
+            let message = format!("`{}` never decides `{pattern}`, so that rule has no effect", element.id);
+            self.found.push(Diagnostic::warning(self.span(element), message).hint(nearest));
+        }
+    }
+
+    fn rules_behind_wildcards(&mut self, element: &Element) {
+        let spans = self.spans.get(&element.id).map(|spans| spans.targets.as_slice()).unwrap_or_default();
+        let patterns: Vec<&str> = element.on.iter().map(|(pattern, _)| pattern.as_str()).collect();
+        let wildcards: Vec<(usize, &str)> =
+            patterns.iter().copied().enumerate().filter(|(_, pattern)| pattern.contains(['*', '?'])).take(20).collect();
+        for (at, (pattern, span)) in patterns.iter().zip(spans).enumerate() {
+            let catches_failure = *pattern == "FAILED" && element.kind != Kind::Decision;
+            let covering = wildcards.iter().find(|(before, wildcard)| *before < at && covers(wildcard, pattern));
+            if let (Some((_, wildcard)), false) = (covering, catches_failure) {
+                let message = format!("the rule `{pattern}` has no effect, since `{wildcard}` before it matches first");
+                self.found.push(Diagnostic::warning(*span, message).hint("rules are tried as written, so move it up"));
+            }
         }
     }
 
@@ -172,7 +194,7 @@ impl Checker<'_> {
             (_, Some(step)) => matches!(step.body, Body::Chunk(_) | Body::Use(_)) || step.repeat.is_some(),
             _ => element.lists().into_iter().any(|list| {
                 let can_be_last = |(at, inner): &(usize, &Element)| {
-                    at + 1 == list.len() || inner.targets().any(|to| *to == Target::Leave)
+                    at + 1 == list.len() || inner.targets().any(|to| *to == RuleTarget::Leave)
                 };
                 list.iter().enumerate().filter(can_be_last).any(|(_, inner)| self.may_count(inner))
             }),
@@ -184,11 +206,12 @@ impl Checker<'_> {
         let fed: HashSet<usize> = counting.flat_map(|(_, next)| next).collect();
         for (_, element) in list.iter().enumerate().skip(1).filter(|(at, _)| !fed.contains(at)) {
             if self.decisions.get(&element.id).is_some_and(Decision::reads_metrics) {
-                let message = format!(
-                    "the metrics that `{}` reads are always 0: no step just before it is a chunk; write steps.ID.skip_count for an earlier one",
-                    element.id
+                let message =
+                    format!("the metrics that `{}` reads are always 0: no step just before it is a chunk", element.id);
+                self.found.push(
+                    Diagnostic::warning(self.span(element), message)
+                        .hint("write steps.ID.skip_count for an earlier one"),
                 );
-                self.found.push(Diagnostic::warning(self.span(element), message));
             }
         }
     }

@@ -2,139 +2,26 @@
 
 mod assemble;
 mod diagnostic;
+mod doubts;
 mod format;
 mod graph_checks;
+mod job;
+mod loading;
+mod name_checks;
 mod params;
 mod reading;
 mod registry;
+mod role;
 mod setting;
 mod stored_copy;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    io::Read,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
-
 pub(crate) use diagnostic::Invalid;
-use diagnostic::{Diagnostic, Span};
+
 pub(crate) use format::{Body, ChildJob, Partitioning, Remote, Retry, Step, schema};
-use indexmap::IndexMap;
-pub(crate) use params::{Params, Sources};
+pub(crate) use job::Job;
+pub(crate) use params::Sources;
 pub use registry::Registry;
 pub(crate) use stored_copy::LostPasswords;
-
-use crate::{
-    domain::{Zone, outline::Outline},
-    item::Components,
-    task::{Decision, Listeners},
-};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
-
-pub(crate) struct Job {
-    /// Absolute.
-    pub file: PathBuf,
-    pub source: String,
-    pub outline: Outline,
-    pub zone: Zone,
-    pub exit_code_for: IndexMap<String, u8>,
-    pub params: Params,
-    pub listeners: Listeners,
-    pub steps: HashMap<String, Step>,
-    pub decisions: HashMap<String, Decision>,
-    /// The names after `secrets.`, anywhere in the file.
-    pub secrets: BTreeSet<String>,
-    /// The names after `env.`.
-    pub variables: BTreeSet<String>,
-    pub components: Arc<dyn Components>,
-    /// Rendered like errors, with their places.
-    pub warnings: Vec<String>,
-    pub lost_passwords: LostPasswords,
-    /// The child jobs whose paths have no template.
-    children: Vec<(String, Span)>,
-}
-
-impl Job {
-    /// Reads and checks a job file, and looks for a cycle among the job files that it names.
-    pub fn load(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
-        let mut job = Self::load_alone(file, registry)?;
-        let mut visited = BTreeSet::new();
-        for (child, span) in job.children.clone() {
-            let (mut trail, path) = (vec![job.file.clone()], job.folder().join(&child));
-            let render = |found: Diagnostic| found.render(&file.display().to_string(), &job.source);
-            if leads_to_cycle(&path, &mut trail, &mut visited, registry) {
-                let names: Vec<_> = trail.iter().filter_map(|file| file.file_name()?.to_str()).collect();
-                let message = format!("a cycle of job files: {}", names.join(" → "));
-                return Err(Invalid(render(
-                    Diagnostic::error(span, message).hint("a job can't run itself, even through others"),
-                )));
-            }
-            if Self::load_alone(&path, registry).is_err() {
-                let warning = Diagnostic::warning(span, format!("the child job {child} is missing or invalid"));
-                job.warnings.push(render(
-                    warning.hint("this step will fail unless that changes; validate the file to see why"),
-                ));
-            }
-        }
-        Ok(job)
-    }
-
-    fn load_alone(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
-        let refuse = |fault: &dyn std::fmt::Display| Invalid(format!("error: {}: {fault}", file.display()));
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        let at_start = |message: &str, hint: &str| {
-            Invalid(Diagnostic::error(Span::START, message).hint(hint).render(&file.display().to_string(), ""))
-        };
-        if read.map_err(|error| refuse(&error))? as u64 > MAX_FILE_BYTES {
-            return Err(at_start("the job file is over 1 MiB", "split it into child jobs, or use `partition`"));
-        }
-        let (source, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            return Err(at_start("the job file isn't UTF-8", "save it with the encoding UTF-8"));
-        }
-        // The file's own name is kept: a link's folder, not its target's, is the job's folder.
-        let absolute = std::path::absolute(file).map_err(|error| refuse(&error))?;
-        let folder = crate::store::real_path(absolute.parent().unwrap_or(&absolute));
-        assemble::job(
-            source.into_owned(),
-            folder.join(file.file_name().unwrap_or_default()),
-            &file.display().to_string(),
-            registry,
-        )
-    }
-
-    /// Checks the repository's copy of the job file that was at `file`.
-    pub fn parse_stored(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
-        Self::parse(source, file, registry).map(|job| Self { lost_passwords: LostPasswords::of(&job.source), ..job })
-    }
-
-    /// Checks a copy of the job file that was at `file`.
-    pub fn parse(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
-        assemble::job(source, file.into(), &file.display().to_string(), registry)
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.file.parent().unwrap_or(Path::new("/"))
-    }
-}
-
-/// Leaves the way to the cycle in `trail`.
-fn leads_to_cycle(file: &Path, trail: &mut Vec<PathBuf>, visited: &mut BTreeSet<PathBuf>, registry: &Registry) -> bool {
-    let Ok(job) = Job::load_alone(file, registry) else { return false };
-    let closes = trail.contains(&job.file);
-    trail.push(job.file.clone());
-    let mut children = job.children.iter().map(|(child, _)| job.folder().join(child));
-    if closes
-        || (visited.insert(job.file.clone()) && children.any(|child| leads_to_cycle(&child, trail, visited, registry)))
-    {
-        return true;
-    }
-    trail.pop();
-    false
-}

@@ -60,17 +60,11 @@ impl ParamType {
             }
             Ok(value) => Ok(value.into_owned()),
             // The advice about a reader's options doesn't apply here.
-            Err(error) => {
-                let example = match self {
-                    Self::Date => "; write it like 2026-12-25",
-                    Self::Timestamp => "; write it like 2026-12-25T02:30:00+01:00",
-                    _ => "",
-                };
-                Err(Error::fatal(format_args!(
-                    "{}{example}",
-                    error.to_string().rsplit_once("; ").map_or(error.to_string(), |parts| parts.0.into())
-                )))
-            }
+            Err(error) => Err(match (self, Error::fatal(error.message())) {
+                (Self::Date, error) => error.hint("write it like 2026-12-25"),
+                (Self::Timestamp, error) => error.hint("write it like 2026-12-25T02:30:00+01:00"),
+                (_, error) => error,
+            }),
         }
     }
 }
@@ -139,10 +133,8 @@ impl Params {
         let (given, typed_in) = sources.given;
         for (at, (name, _)) in given.iter().enumerate() {
             if !self.0.contains_key(name) {
-                return Err(Error::fatal(format_args!(
-                    "unknown parameter `{name}`; {}",
-                    suggest(name, self.0.keys().map(String::as_str))
-                )));
+                return Err(Error::fatal(format_args!("unknown parameter `{name}`"))
+                    .hint(suggest(name, self.0.keys().map(String::as_str))));
             }
             if given[..at].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::fatal(format_args!("the parameter `{name}` is given twice")));
@@ -175,10 +167,8 @@ impl Params {
         let missing: Vec<&str> =
             defaulted.iter().filter(|(_, param)| param.default.is_none()).map(|(name, _)| name.as_str()).collect();
         if let Some(first) = missing.first() {
-            return Err(Error::fatal(format_args!(
-                "missing parameter {}; give it as {first}=VALUE",
-                listing(missing.iter().copied())
-            )));
+            return Err(Error::fatal(format_args!("missing parameter {}", listing(missing.iter().copied())))
+                .hint(format_args!("give it as {first}=VALUE")));
         }
         known.fill_defaults(defaulted, folder)?;
         // A masked value can be had again only if it was the default, and that isn't from a masked copy of the job.
@@ -205,9 +195,8 @@ impl Params {
 }
 
 fn was_masked(name: &str) -> Error {
-    Error::fatal(format_args!(
-        "the parameter `{name}` held a password or a secret, which is never stored; give {name}=... again"
-    ))
+    Error::fatal(format_args!("the parameter `{name}` held a password or a secret, which is never stored"))
+        .hint(format_args!("give {name}=... again"))
 }
 
 struct Known<'a> {

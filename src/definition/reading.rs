@@ -11,7 +11,7 @@ use serde::de::{
 
 use super::{
     diagnostic::{Diagnostic, Span},
-    registry::Role,
+    role::Role,
     setting::{Bare, Setting},
     yaml::{BARE_BAR, COMMA_IN_FLOW, Node, Shape},
 };
@@ -37,8 +37,9 @@ fn misspelt_template(text: &str, span: Span) -> Option<Diagnostic> {
         let looks_opened = before.ends_with(['$', '{']) && !before.ends_with("${");
         looks_opened && inside.contains('.') && inside.parse().is_ok_and(has_name)
     };
-    let message = "this is taken as plain text; a template is written ${{ params.NAME }}";
-    text.match_indices('{').any(is_misspelt).then(|| Diagnostic::warning(span, message))
+    let warning =
+        || Diagnostic::warning(span, "this is taken as plain text").hint("a template is written ${{ params.NAME }}");
+    text.match_indices('{').any(is_misspelt).then(warning)
 }
 
 /// What reading a file turns up, to be checked when all of it is known.
@@ -50,7 +51,7 @@ pub(super) struct Findings {
 }
 
 #[derive(Clone)]
-pub(super) struct Reading<'a> {
+pub(super) struct NodeReader<'a> {
     node: Node,
     findings: &'a RefCell<Findings>,
     setting: Setting,
@@ -58,7 +59,7 @@ pub(super) struct Reading<'a> {
     beside: (&'static [&'static str], Option<Node>),
 }
 
-impl<'a> Reading<'a> {
+impl<'a> NodeReader<'a> {
     pub fn new(node: &Node, findings: &'a RefCell<Findings>) -> Self {
         Self { node: node.clone(), findings, setting: Setting::default(), beside: (&[], None) }
     }
@@ -83,7 +84,10 @@ impl<'a> Reading<'a> {
         result.map_err(|mut error| {
             if error.span.is_none() {
                 error.span = Some(self.node.span);
-                error.hint = self.trap().map(String::from);
+                if let Some(trap) = self.trap() {
+                    error.message = error.to_string();
+                    error.hint = Some(trap.into());
+                }
             }
             error
         })
@@ -196,7 +200,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-impl<'de> IntoDeserializer<'de, Diagnostic> for Reading<'_> {
+impl<'de> IntoDeserializer<'de, Diagnostic> for NodeReader<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -221,7 +225,7 @@ macro_rules! same_as {
     )*};
 }
 
-impl<'de> Deserializer<'de> for Reading<'_> {
+impl<'de> Deserializer<'de> for NodeReader<'_> {
     type Error = Diagnostic;
 
     typed_scalars! {
@@ -390,7 +394,7 @@ impl<'de> Deserializer<'de> for Reading<'_> {
 /// A value's span, and then the value.
 struct Located<'a> {
     span: Option<[usize; 3]>,
-    value: Option<Reading<'a>>,
+    value: Option<NodeReader<'a>>,
 }
 
 impl<'de> de::SeqAccess<'de> for Located<'_> {
@@ -404,18 +408,18 @@ impl<'de> de::SeqAccess<'de> for Located<'_> {
     }
 }
 
-struct Variant<'a>(Reading<'a>, Reading<'a>);
+struct Variant<'a>(NodeReader<'a>, NodeReader<'a>);
 
 impl<'de, 'a> de::EnumAccess<'de> for Variant<'a> {
     type Error = Diagnostic;
-    type Variant = Reading<'a>;
+    type Variant = NodeReader<'a>;
 
-    fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Read<(V::Value, Reading<'a>)> {
+    fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Read<(V::Value, NodeReader<'a>)> {
         Ok((seed.deserialize(self.0)?, self.1))
     }
 }
 
-impl<'de> de::VariantAccess<'de> for Reading<'_> {
+impl<'de> de::VariantAccess<'de> for NodeReader<'_> {
     type Error = Diagnostic;
 
     fn unit_variant(self) -> Read<()> {

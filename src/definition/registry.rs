@@ -5,9 +5,10 @@ use std::{any::Any, cell::RefCell, collections::BTreeMap, sync::Arc};
 use saphyr_parser::ScalarStyle;
 use serde::de::DeserializeOwned;
 
+pub(super) use super::role::Role;
 use super::{
-    diagnostic::Diagnostic,
-    reading::{Findings, Reading},
+    diagnostic::{Diagnostic, Span},
+    reading::{Findings, NodeReader},
     yaml::{Node, Shape},
 };
 use crate::{
@@ -17,24 +18,10 @@ use crate::{
     task::{Decider, Listener, Partitioner, Tasklet},
 };
 
-/// What a `use` at some place in the file stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
-    /// Outside any step, where there is no `use`.
-    #[default]
-    Job,
-    Tasklet,
-    Reader,
-    Processor,
-    Writer,
-    Decider,
-    Partitioner,
-}
-
 type MakeComponent = Box<dyn FnOnce() -> Box<dyn Any>>;
 
 /// Reads the options.
-type Factory = Arc<dyn Fn(Reading) -> Result<MakeComponent, Diagnostic> + Send + Sync>;
+type Factory = Arc<dyn Fn(NodeReader) -> Result<MakeComponent, Diagnostic> + Send + Sync>;
 
 /// The components and listeners that a program adds to batch-tui.
 ///
@@ -129,7 +116,7 @@ pub(super) struct Uses(Vec<(String, Factory, Node)>);
 
 fn read_options(factory: &Factory, with: &Node) -> Result<MakeComponent, Vec<Diagnostic>> {
     let findings = RefCell::new(Findings::default());
-    let read = guard(|| Ok(factory(Reading::of_component(with, &findings))));
+    let read = guard(|| Ok(factory(NodeReader::of_component(with, &findings))));
     let (read, mut errors) =
         (read.unwrap_or_else(|panic| Err(serde::de::Error::custom(panic))), findings.into_inner().errors);
     match read {
@@ -144,7 +131,9 @@ impl Uses {
         let mut uses = Self::default();
         for (role, node) in found {
             let Some((name, span)) = node.get("name").and_then(|name| Some((name.text()?, name.span))) else {
-                errors.push(Diagnostic::error(node.span, "the key `name` is missing; name a registered component"));
+                errors.push(
+                    Diagnostic::error(node.span, "the key `name` is missing").hint("name a registered component"),
+                );
                 continue;
             };
             let Some(factory) = registry.factories.get(&(*role, name.into())) else {
@@ -166,7 +155,7 @@ impl Uses {
                 .cloned()
                 .unwrap_or_else(|| node.with_shape(Shape::Scalar("".into(), ScalarStyle::Plain)));
             // A template's value can be checked only when the step starts.
-            let is_real = |error: &Diagnostic| !error.message.contains("${{") && !with.has_template_at(error.span);
+            let is_real = |error: &Diagnostic| !error.to_string().contains("${{") && !with.has_template_at(error.span);
             errors.extend(read_options(factory, &with).err().into_iter().flatten().filter(is_real));
             uses.0.push((name.into(), factory.clone(), with));
         }
@@ -175,7 +164,7 @@ impl Uses {
 }
 
 impl Node {
-    fn has_template_at(&self, span: Option<super::Span>) -> bool {
+    fn has_template_at(&self, span: Option<Span>) -> bool {
         match &self.shape {
             Shape::Scalar(text, _) => Some(self.span) == span && text.contains("${{"),
             Shape::List(items) => items.iter().any(|item| item.has_template_at(span)),
@@ -196,7 +185,7 @@ impl Components for Uses {
             Ok::<_, Error>(Shape::Scalar(value.to_string().into(), style))
         };
         let options = read_options(factory, &with.map_scalars(&render)?);
-        let make = options.map_err(|errors| Error::fatal(errors.first().map_or("", |error| &error.message)));
+        let make = options.map_err(|errors| Error::fatal(errors.first().map(ToString::to_string).unwrap_or_default()));
         Ok(make.at(format_args!("the options of `{name}`"))?())
     }
 }

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use super::*;
 
 fn load(steps: &str) -> Result<Job, Invalid> {

@@ -105,10 +105,8 @@ pub(super) fn parse(source: &str, faults: &mut Vec<Diagnostic>) -> Result<Node, 
         let in_flow = open.last().is_some_and(|parent| parent.is_flow);
         let (node, anchor) = match event {
             Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
-                return Err(Diagnostic::error(
-                    span,
-                    "YAML takes a leading `!` for a tag; put the value in double quotes",
-                ));
+                return Err(Diagnostic::error(span, "YAML takes a leading `!` for a tag")
+                    .hint("put the value in double quotes"));
             }
             Event::Scalar(text, style, anchor, _) => {
                 let text = if length == 0 && style == ScalarStyle::Plain { "".into() } else { text };
@@ -143,7 +141,7 @@ pub(super) fn parse(source: &str, faults: &mut Vec<Diagnostic>) -> Result<Node, 
                 (node.clone(), 0)
             }
             Event::DocumentStart(_) if root.is_some() => {
-                return Err(Diagnostic::error(span, "a second YAML document starts here; a file holds one job"));
+                return Err(Diagnostic::error(span, "a second YAML document starts here").hint("a file holds one job"));
             }
             _ => continue,
         };
@@ -156,7 +154,7 @@ pub(super) fn parse(source: &str, faults: &mut Vec<Diagnostic>) -> Result<Node, 
             None => root = Some(node),
         }
     }
-    root.ok_or_else(|| Diagnostic::error(Span::START, "the file is empty; a job needs `name` and `steps`"))
+    root.ok_or_else(|| Diagnostic::error(Span::START, "the file is empty").hint("a job needs `name` and `steps`"))
 }
 
 fn is_bracket(lines: &[&str], span: Span) -> bool {
@@ -166,10 +164,10 @@ fn is_bracket(lines: &[&str], span: Span) -> bool {
 fn check_size(span: Span, weight: usize, depth: usize) -> Result<(), Diagnostic> {
     match () {
         () if weight > MAX_EXPANDED_BYTES => {
-            Err(Diagnostic::error(span, "the aliases expand past 16 MiB; repeat less"))
+            Err(Diagnostic::error(span, "the aliases expand past 16 MiB").hint("repeat less"))
         }
         () if depth > MAX_DEPTH => {
-            Err(Diagnostic::error(span, format!("the nesting is too deep, past {MAX_DEPTH} levels; flatten it")))
+            Err(Diagnostic::error(span, format!("the nesting is too deep, past {MAX_DEPTH} levels")).hint("flatten it"))
         }
         () => Ok(()),
     }
@@ -195,7 +193,7 @@ fn entries(children: &[Node], faults: &mut Vec<Diagnostic>) -> Result<Vec<(Node,
             return Err(Diagnostic::error(key.span, "a key must be plain text").hint(TEMPLATE_IN_FLOW));
         };
         if !seen.insert(text) {
-            faults.push(Diagnostic::error(key.span, format!("the key `{text}` is repeated; keep one of them")));
+            faults.push(Diagnostic::error(key.span, format!("the key `{text}` is repeated")).hint("keep one of them"));
         }
     }
     let (mut entries, mut own) = (Vec::new(), HashSet::new());
@@ -209,7 +207,7 @@ fn entries(children: &[Node], faults: &mut Vec<Diagnostic>) -> Result<Vec<(Node,
         }
         for merged in if let Shape::List(maps) = &value.shape { maps } else { std::slice::from_ref(value) } {
             if !matches!(merged.shape, Shape::Map(_)) {
-                return Err(Diagnostic::error(key.span, "`<<` merges maps only; give it the alias of a map"));
+                return Err(Diagnostic::error(key.span, "`<<` merges maps only").hint("give it the alias of a map"));
             }
             entries.extend(
                 merged.entries().iter().filter(|(key, _)| seen.insert(key.text().unwrap_or_default())).cloned(),

@@ -276,7 +276,7 @@ impl JobExecution {
             instance_id: i64,
             job: &'a str,
             #[serde(flatten)]
-            outcome: Outcome<'a>,
+            outcome: Ending<'a>,
             params: IndexMap<&'a str, Box<RawValue>>,
             context: IndexMap<&'a str, Box<RawValue>>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -288,7 +288,7 @@ impl JobExecution {
             id: self.id,
             instance_id: self.instance_id,
             job: &self.job,
-            outcome: Outcome::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
+            outcome: Ending::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
             params: self.params.to_json(),
             context: self.context.to_json(),
             steps: with_steps.then(|| self.steps.iter().map(StepExecution::to_json).collect()),
@@ -329,7 +329,7 @@ impl StepExecution {
             id: i64,
             name: &'a str,
             #[serde(flatten)]
-            outcome: Outcome<'a>,
+            outcome: Ending<'a>,
             error_kind: Option<FailureKind>,
             metrics: Metrics,
             totals: Metrics,
@@ -344,7 +344,7 @@ impl StepExecution {
         Object {
             id: self.id,
             name: &self.name,
-            outcome: Outcome::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
+            outcome: Ending::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
             error_kind: self.error_kind(),
             metrics: self.metrics,
             totals: self.totals,
@@ -357,7 +357,7 @@ impl StepExecution {
 }
 
 #[derive(Serialize)]
-struct Outcome<'a> {
+struct Ending<'a> {
     status: Status,
     exit_status: &'a str,
     exit_message: Option<&'a str>,
@@ -365,7 +365,7 @@ struct Outcome<'a> {
     ended_at: Option<String>,
 }
 
-impl<'a> Outcome<'a> {
+impl<'a> Ending<'a> {
     fn new(
         status: Status,
         exit_status: &'a str,

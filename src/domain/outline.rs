@@ -22,8 +22,8 @@ pub(crate) struct Element {
     pub id: String,
     pub kind: Kind,
     /// Patterns with their targets, in written order.
-    pub on: Vec<(String, Target)>,
-    pub next: Option<Target>,
+    pub on: Vec<(String, RuleTarget)>,
+    pub next: Option<RuleTarget>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub(crate) struct StepOutline {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Target {
+pub(crate) enum RuleTarget {
     Element(String),
     Leave,
     Finish { status: Status, exit_status: Option<String>, restart: Option<String> },
@@ -57,7 +57,7 @@ pub(crate) enum Target {
 /// What happens after an element.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Route<'a> {
-    To(&'a Target),
+    To(&'a RuleTarget),
     FallThrough,
     /// A failure that no rule catches, or a decision's result that no rule matches.
     Unhandled,
@@ -83,7 +83,7 @@ impl Element {
         self.next.is_none() && !self.matches_everything() && (self.kind != Kind::Decision || self.on.is_empty())
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+    pub fn targets(&self) -> impl Iterator<Item = &RuleTarget> {
         self.on.iter().map(|(_, target)| target).chain(&self.next)
     }
 
@@ -108,7 +108,7 @@ pub(crate) fn successors(list: &[Element]) -> Vec<Vec<usize>> {
     let positions = positions(list);
     let of = |(at, element): (usize, &Element)| {
         let named = element.targets().filter_map(|target| match target {
-            Target::Element(id) => positions.get(id.as_str()).copied(),
+            RuleTarget::Element(id) => positions.get(id.as_str()).copied(),
             _ => None,
         });
         named.chain((element.can_fall_through() && at + 1 < list.len()).then_some(at + 1)).collect()
@@ -123,7 +123,9 @@ pub(crate) fn positions(list: &[Element]) -> std::collections::HashMap<&str, usi
 /// The restart positions that an element, or one inside it, names.
 pub(crate) fn restart_positions(element: &Element) -> Vec<&str> {
     let targets = element.descendants().into_iter().flat_map(Element::targets);
-    targets.filter_map(|to| if let Target::Finish { restart, .. } = to { restart.as_deref() } else { None }).collect()
+    targets
+        .filter_map(|to| if let RuleTarget::Finish { restart, .. } = to { restart.as_deref() } else { None })
+        .collect()
 }
 
 /// Which elements of a list control can reach from `start`, in this execution or through a restart position.
@@ -155,7 +157,7 @@ impl Outline {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for RuleTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Element(id) => f.write_str(id),
@@ -186,6 +188,13 @@ pub(crate) fn matches_pattern(pattern: &str, text: &str) -> bool {
         }
     }
     pattern[p..].iter().all(|&c| c == '*')
+}
+
+/// Whether `wide` matches every text that `narrow` does.
+pub(crate) fn covers(wide: &str, narrow: &str) -> bool {
+    // No pattern spells out a NUL, so only a wildcard matches one.
+    let example = |star: &str| narrow.replace('?', "\0").replace('*', star);
+    matches_pattern(wide, &example("")) && matches_pattern(wide, &example(&"\0".repeat(wide.matches('?').count() + 1)))
 }
 
 #[cfg(test)]

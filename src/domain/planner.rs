@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     Decision, Status, StepExecution,
-    outline::{Element, Kind, Outline, Route, StepOutline, Target, positions},
+    outline::{Element, Kind, Outline, Route, RuleTarget, StepOutline, positions},
     text::counted,
 };
 
@@ -31,15 +31,16 @@ pub(crate) fn action_for(allow_start_if_complete: bool, latest: Option<&StepExec
 
 /// The steps that a restart will meet, if those that run complete with the exit status COMPLETED.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Plan {
+pub(crate) struct RestartPlan {
     pub steps: Vec<(String, Action)>,
     /// Where the plan ends early: a decision or a partitioned or child job's exit status has yet to be seen.
     pub open_at: Option<String>,
 }
 
 /// `decisions` are the last execution's: one whose inputs are all kept is expected to choose as it did.
-pub(crate) fn plan(outline: &Outline, start: Option<&str>, history: &History, decisions: &[Decision]) -> Plan {
-    let mut planner = Planner { history, decisions, plan: Plan::default(), has_work: false, from_scratch: false };
+pub(crate) fn plan(outline: &Outline, start: Option<&str>, history: &History, decisions: &[Decision]) -> RestartPlan {
+    let mut planner =
+        Planner { history, decisions, plan: RestartPlan::default(), has_work: false, from_scratch: false };
     planner.walk(&outline.elements, start.and_then(|id| outline.position(id)).unwrap_or(0));
     planner.plan
 }
@@ -47,7 +48,7 @@ pub(crate) fn plan(outline: &Outline, start: Option<&str>, history: &History, de
 struct Planner<'a> {
     history: &'a History,
     decisions: &'a [Decision],
-    plan: Plan,
+    plan: RestartPlan,
     has_work: bool,
     from_scratch: bool,
 }
@@ -69,9 +70,9 @@ impl Planner<'_> {
             let failed = matches!(element.kind, Kind::Step(_)) && last == "FAILED";
             at = match element.route(&last, failed) {
                 Route::FallThrough => at + 1,
-                Route::To(Target::Element(id)) => positions.get(id.as_str()).copied().unwrap_or(list.len()),
-                Route::To(Target::Leave) => break,
-                Route::To(Target::Finish { status, exit_status, .. }) => {
+                Route::To(RuleTarget::Element(id)) => positions.get(id.as_str()).copied().unwrap_or(list.len()),
+                Route::To(RuleTarget::Leave) => break,
+                Route::To(RuleTarget::Finish { status, exit_status, .. }) => {
                     return Walked::Finished(*status, exit_status.clone());
                 }
                 Route::Unhandled => return Walked::Finished(Status::Failed, None),
@@ -129,7 +130,7 @@ impl Planner<'_> {
     }
 }
 
-impl Plan {
+impl RestartPlan {
     /// "keeps fetch; resumes load after line 18,000 of orders.csv; runs report"
     pub fn describe(&self, history: &History) -> String {
         let resumed = |id: &str| {

@@ -11,13 +11,19 @@ pub(crate) fn name_key(name: &str) -> String {
 /// "did you mean ...?" for the nearest name, or else a list of the names.
 pub(crate) fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let wrong = name_key(&excerpt(wrong));
-    let distances = known.iter().map(|name| (strsim::damerau_levenshtein(&wrong, &name_key(name)), name));
-    match distances.min_by_key(|(distance, _)| *distance) {
-        Some((distance, name)) if distance <= wrong.chars().count().div_ceil(3) => format!("did you mean `{name}`?"),
-        Some(_) => format!("choose from {}", listing(known)),
-        None => "there are none".into(),
+    match nearest(wrong, known.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if known.is_empty() => "there are none".into(),
+        None => format!("choose from {}", listing(known)),
     }
+}
+
+/// The name of which `wrong` looks like a misspelling.
+pub(crate) fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = name_key(&excerpt(wrong));
+    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(&wrong, &name_key(name)), name));
+    let (distance, name) = distances.min_by_key(|(distance, _)| *distance)?;
+    (distance <= wrong.chars().count().div_ceil(3)).then_some(name)
 }
 
 pub(crate) fn listing<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

@@ -8,12 +8,13 @@ use std::{
 
 use super::{
     attempt::discard_staged,
+    facts::Facts,
     finish::Finish,
     flow,
     journal::LocalJournal,
     operator::Operator,
     place::Place,
-    run::{Facts, Host, Lineage, Run, State},
+    run::{Host, InstanceState, Lineage, Run},
     step::listener_env,
 };
 use crate::{
@@ -49,7 +50,7 @@ impl Launched {
             journal: Arc::new(LocalJournal::new(repository.clone(), &facts)),
             supervisor: Arc::new(Supervisor::holding(ownership.lock_for_commands()?)),
             listeners: operator.registry.listeners.clone(),
-            state: State {
+            state: InstanceState {
                 history,
                 starts,
                 context: facts.secrets.unseal_context(&execution.context),

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{finish::Finish, journal::Request, place::Place, step};
+use super::{finish::Finish, journal::Request, place::Place, step, threads::on_threads};
 use crate::domain::{
-    At, Decision, Error, Failure, Result, Status, StepExecution, Stop, guard,
-    outline::{Element, Kind, Route, Target, positions},
+    Decision, Error, Failure, Result, Status, StepExecution, Stop, guard,
+    outline::{Element, Kind, Route, RuleTarget, positions},
     text::listing,
 };
 
@@ -53,13 +53,6 @@ fn run_list(place: &Place, list: &[Element], start: usize, stop: &Stop, decides_
     }
 }
 
-/// Runs one task on each thread of a pool of its own. In a shared pool, flows that wait would hold up others.
-pub(super) fn on_threads<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Result<Vec<T>> {
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(8 << 20).build().at("can't start threads")?;
-    Ok(pool.broadcast(|thread| work(thread.index())))
-}
-
 impl Walker<'_> {
     fn walk(&self, list: &[Element], mut at: usize) -> Walked {
         let (positions, mut last) = (positions(list), Passed::default());
@@ -76,9 +69,9 @@ impl Walker<'_> {
                 self.caught.lock().get_or_insert_with(|| failed.clone());
             }
             at = match route {
-                Route::To(Target::Element(id)) => positions.get(id.as_str()).copied().unwrap_or(list.len()),
-                Route::To(Target::Leave) => break,
-                Route::To(target @ Target::Finish { status, exit_status, restart }) => {
+                Route::To(RuleTarget::Element(id)) => positions.get(id.as_str()).copied().unwrap_or(list.len()),
+                Route::To(RuleTarget::Leave) => break,
+                Route::To(target @ RuleTarget::Finish { status, exit_status, restart }) => {
                     let cause = failed.or_else(|| self.caught.lock().clone());
                     let (message, failure) = cause.map(|cause| (cause.message, cause.failure)).unwrap_or_default();
                     let (name, ended) = (self.place.name_of(&element.id), &last.exit_status);

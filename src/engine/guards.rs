@@ -1,7 +1,7 @@
 //! When an execution may be restarted, rerun, stopped or abandoned, and why not.
 //! The outer result is the repository's; the inner one is the answer.
 
-use super::operator::{Operated, OperatorError, OperatorErrorKind};
+use super::operator_error::{Operated, OperatorError, OperatorErrorKind, WayOn};
 use crate::{
     domain::{JobExecution, Result, Status},
     repository::{Instance, Tables},
@@ -9,10 +9,8 @@ use crate::{
 
 fn running(execution: &JobExecution) -> OperatorError {
     let JobExecution { id, job, .. } = execution;
-    OperatorError::new(
-        OperatorErrorKind::AlreadyRunning,
-        format_args!("{job} is already running, as #{id}; wait for it, or stop it"),
-    )
+    OperatorError::new(OperatorErrorKind::AlreadyRunning, format_args!("{job} is already running, as #{id}"))
+        .with_way_on(WayOn::WaitOrStop)
 }
 
 fn check_latest(tables: &Tables, execution: &JobExecution) -> Result<Operated<()>> {
@@ -29,16 +27,16 @@ fn check_latest(tables: &Tables, execution: &JobExecution) -> Result<Operated<()
 pub(crate) fn check_restart(tables: &Tables, execution: &JobExecution, restartable: bool) -> Result<Operated<()>> {
     let JobExecution { id, job, .. } = execution;
     Ok(check_latest(tables, execution)?.and_then(|()| match execution.status {
-        Status::Completed => Err(OperatorError::new(
-            OperatorErrorKind::AlreadyComplete,
-            format_args!("#{id} is already complete; `rerun` runs it again"),
-        )),
+        Status::Completed => {
+            Err(OperatorError::new(OperatorErrorKind::AlreadyComplete, format_args!("#{id} is already complete"))
+                .with_way_on(WayOn::RunAgain))
+        }
         Status::Abandoned => {
-            Err(OperatorError::refused(format_args!("#{id} was abandoned; `rerun` starts a new instance")))
+            Err(OperatorError::refused(format_args!("#{id} was abandoned")).with_way_on(WayOn::NewInstance))
         }
         status if status.is_running() => Err(running(execution)),
         _ if !restartable => {
-            Err(OperatorError::refused(format_args!("{job} is not restartable; `rerun` starts a new instance")))
+            Err(OperatorError::refused(format_args!("{job} is not restartable")).with_way_on(WayOn::NewInstance))
         }
         _ => Ok(()),
     }))
@@ -78,18 +76,21 @@ pub(super) fn check_same_instance(
     values: &str,
 ) -> Result<Operated<JobExecution>> {
     let latest = tables.latest_of_instance(instance.id)?;
-    let again = "to do it again, use `rerun --force`";
+
     let which = latest.as_ref().map_or("its history is purged".into(), |latest| format!("#{}", latest.id));
     Ok(match (latest.as_ref().map(|latest| latest.status).or(instance.purged_status), latest) {
         (Some(Status::Failed), Some(latest)) => Ok(latest),
         (Some(Status::Completed), _) => Err(OperatorError::new(
             OperatorErrorKind::AlreadyComplete,
-            format_args!("the instance with {values} is already complete ({which}); {again}"),
-        )),
+            format_args!("the instance with {values} is already complete ({which})"),
+        )
+        .with_way_on(WayOn::ForcedRerun)),
         (Some(status), Some(latest)) if status.is_running() => Err(running(&latest)),
-        (Some(Status::Stopped), _) => Err(OperatorError::refused(format_args!(
-            "the instance with {values} was stopped on purpose ({which}); `restart` resumes it"
-        ))),
-        _ => Err(OperatorError::refused(format_args!("the instance with {values} was abandoned ({which}); {again}"))),
+        (Some(Status::Stopped), _) => {
+            Err(OperatorError::refused(format_args!("the instance with {values} was stopped on purpose ({which})"))
+                .with_way_on(WayOn::Restart))
+        }
+        _ => Err(OperatorError::refused(format_args!("the instance with {values} was abandoned ({which})"))
+            .with_way_on(WayOn::ForcedRerun)),
     })
 }

@@ -3,7 +3,7 @@
 use super::{
     attempt::Attempt,
     finish::Finish,
-    launch::{Given, Parent, Restart},
+    launch::{Given, Parent, RestartOptions},
     operator::Operator,
     place::Place,
     run::Lineage,
@@ -37,7 +37,7 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
     })?;
     let launched = match earlier {
         Some(completed) if completed.status == Status::Completed => return outcome(attempt, operator, &completed),
-        Some(unfinished) => operator.launch_restart(unfinished.id, &given, &Restart::default(), parent),
+        Some(unfinished) => operator.launch_restart(unfinished.id, &given, &RestartOptions::default(), parent),
         None => {
             let job = Job::load(&context.path(&child.file.value)?, &operator.registry)?;
             if ancestors.contains(&job.file) {

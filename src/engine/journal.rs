@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    facts::Facts,
     publication::{Claim, Publication},
-    run::Facts,
 };
 use crate::{
     domain::{Context, Decision, Result, Secrets, Skip, StepExecution},

@@ -7,9 +7,11 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{
     attempt::discard_staged,
     execution::Launched,
+    facts::Facts,
     guards,
-    operator::{Operated, Operator, OperatorError},
-    run::{Facts, Lineage},
+    operator::Operator,
+    operator_error::{Operated, OperatorError, OperatorErrorKind},
+    run::Lineage,
 };
 use crate::{
     definition::{Job, Sources},
@@ -39,10 +41,30 @@ impl Given {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Restart {
-    pub from: Option<String>,
-    pub force: bool,
+/// How [`Operator::restart_with`] departs from a plain restart.
+#[derive(Clone, Debug, Default)]
+pub struct RestartOptions {
+    pub(crate) from: Option<String>,
+    pub(crate) force: bool,
+}
+
+impl RestartOptions {
+    /// Those of a plain restart.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Begins at this top-level element. It and all that can follow it start from scratch.
+    #[must_use]
+    pub fn from(self, id: impl Into<String>) -> Self {
+        Self { from: Some(id.into()), ..self }
+    }
+
+    /// Lets a step start from scratch although it has committed rows to a database.
+    #[must_use]
+    pub fn force(self) -> Self {
+        Self { force: true, ..self }
+    }
 }
 
 /// The job step that launches a child.
@@ -68,7 +90,7 @@ impl Operator {
             match launch.tables.instance_with_key(&launch.job.outline.name, &launch.key(&facts))? {
                 Some(same) => {
                     let failed = allowed!(guards::check_same_instance(launch.tables, &same, &launch.identity(&facts))?);
-                    launch.restart(&failed, &Restart::default())
+                    launch.restart(&failed, &RestartOptions::default())
                 }
                 None => launch.begin(instance, facts, JobExecution::default(), Vec::new()),
             }
@@ -79,7 +101,7 @@ impl Operator {
         &self,
         execution_id: i64,
         given: &Given,
-        restart: &Restart,
+        restart: &RestartOptions,
         parent: Option<Parent>,
     ) -> Operated<Launched> {
         let earlier = self.summary(execution_id)?;
@@ -170,7 +192,7 @@ impl Launch<'_> {
             facts.params = self.job.params.resolve(&sources, self.job.folder(), &facts)?;
             Result::<Facts>::Ok(facts)
         };
-        Ok(resolve().map_err(OperatorError::invalid))
+        Ok(resolve().map_err(|error| OperatorError::caused_by(OperatorErrorKind::Invalid, error)))
     }
 
     fn new_instance(&self, kept: &Context) -> Result<Operated<(Instance, Facts)>> {
@@ -206,7 +228,7 @@ impl Launch<'_> {
         }
     }
 
-    fn restart(&self, earlier: &JobExecution, restart: &Restart) -> Result<Operated<Launched>> {
+    fn restart(&self, earlier: &JobExecution, restart: &RestartOptions) -> Result<Operated<Launched>> {
         allowed!(guards::check_restart(self.tables, earlier, self.job.outline.restartable)?);
         let instance = self.tables.instance(earlier.instance_id)?;
         let mut facts = allowed!(self.facts(&instance, &earlier.params)?);

@@ -2,7 +2,9 @@
 
 mod attempt;
 mod chunk;
+mod control;
 mod execution;
+mod facts;
 mod finish;
 mod flow;
 pub(crate) mod guards;
@@ -11,6 +13,7 @@ mod journal;
 mod launch;
 mod log;
 mod operator;
+mod operator_error;
 mod partition;
 mod partition_names;
 mod place;
@@ -24,9 +27,13 @@ mod step;
 mod tasklet;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 pub(crate) use execution::Launched;
-pub(crate) use launch::{Given, Restart};
-pub use operator::{Operator, OperatorError, OperatorErrorKind};
+pub(crate) use launch::Given;
+pub use launch::RestartOptions;
+pub use operator::Operator;
+pub(crate) use operator_error::WayOn;
+pub use operator_error::{OperatorError, OperatorErrorKind};
 pub(crate) use preview::preview;
 pub(crate) use remote::serve;

@@ -2,73 +2,12 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{
-    attempt::discard_staged,
-    guards,
-    launch::{Given, Restart},
-};
+pub(super) use super::operator_error::{Operated, OperatorError};
 use crate::{
-    definition::{Invalid, Job, Registry},
-    domain::{Error, JobExecution, Secrets, Skip, Status, Stop, mask_passwords, text::suggest},
-    repository::{Durability, Filter, Repository},
+    definition::Registry,
+    domain::{JobExecution, Secrets, Skip, Stop, text::suggest},
+    repository::{Filter, Repository},
 };
-
-/// Why an [`Operator`] did nothing. A job that runs and fails is no error: its execution says so.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct OperatorError {
-    kind: OperatorErrorKind,
-    message: String,
-}
-
-/// The kinds of [`OperatorError`]. Each has its own exit code on the command line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OperatorErrorKind {
-    /// The repository, or something else that was needed, can't be used.
-    Failed,
-    /// A bad job file or parameter, or no such execution.
-    Invalid,
-    /// The instance has completed.
-    AlreadyComplete,
-    /// The job or the execution is running.
-    AlreadyRunning,
-    /// The execution's state doesn't allow it.
-    Refused,
-}
-
-impl OperatorError {
-    pub(crate) fn new(kind: OperatorErrorKind, message: impl std::fmt::Display) -> Self {
-        Self { kind, message: mask_passwords(&message.to_string()).into_owned() }
-    }
-
-    pub(crate) fn invalid(message: impl std::fmt::Display) -> Self {
-        Self::new(OperatorErrorKind::Invalid, message)
-    }
-
-    pub(crate) fn refused(message: impl std::fmt::Display) -> Self {
-        Self::new(OperatorErrorKind::Refused, message)
-    }
-
-    /// What kind of refusal or failure it is.
-    pub fn kind(&self) -> OperatorErrorKind {
-        self.kind
-    }
-}
-
-impl From<Error> for OperatorError {
-    fn from(error: Error) -> Self {
-        Self::new(OperatorErrorKind::Failed, error)
-    }
-}
-
-impl From<Invalid> for OperatorError {
-    fn from(error: Invalid) -> Self {
-        Self::invalid(error)
-    }
-}
-
-pub(super) type Operated<T> = Result<T, OperatorError>;
 
 /// Runs, restarts, stops and queries jobs from a program, with no console. Clones share one repository.
 ///
@@ -105,44 +44,6 @@ impl Operator {
         Ok(Self { repository, registry, stop: Stop::default(), is_local: false })
     }
 
-    /// Runs a job file to its end, like the command `run`. Parameters are given as text.
-    pub fn run(&self, job_file: impl AsRef<Path>, params: &[(&str, &str)]) -> Result<JobExecution, OperatorError> {
-        let job = Job::load(job_file.as_ref(), &self.registry)?;
-        Ok(self.launch(job, &Given::here(params.iter().copied()), None)?.execute()?)
-    }
-
-    /// Continues a FAILED or STOPPED execution's instance, to its end.
-    pub fn restart(&self, execution_id: i64, params: &[(&str, &str)]) -> Result<JobExecution, OperatorError> {
-        Ok(self
-            .launch_restart(execution_id, &Given::here(params.iter().copied()), &Restart::default(), None)?
-            .execute()?)
-    }
-
-    /// Runs a new instance with an execution's parameters, to its end. Repeating identifying values is refused.
-    pub fn rerun(&self, execution_id: i64, params: &[(&str, &str)]) -> Result<JobExecution, OperatorError> {
-        Ok(self.launch_rerun(execution_id, &Given::here(params.iter().copied()), false)?.execute()?)
-    }
-
-    /// Asks a running execution to stop, in whichever process it runs, and waits until it has ended.
-    pub fn stop(&self, execution_id: i64) -> Result<JobExecution, OperatorError> {
-        self.change_status(execution_id, Status::Stopping, |_, execution| Ok(guards::check_stop(execution)))?;
-        while self.summary(execution_id)?.status.is_running() {
-            std::thread::sleep(Stop::POLL);
-        }
-        self.execution(execution_id)
-    }
-
-    /// Gives a FAILED or STOPPED execution up for good, with its unfinished children, and removes its half-written files.
-    pub fn abandon(&self, execution_id: i64) -> Result<JobExecution, OperatorError> {
-        let execution = self.change_status(execution_id, Status::Abandoned, guards::check_abandon)?;
-        let history = self.repository.read(|tables| tables.history(execution.instance_id, i64::MAX, true))?;
-        let secrets = self.sealed_secrets()?;
-        history.values().for_each(|step| discard_staged(step, &secrets));
-        // A child that has completed, is running or was restarted on its own refuses, and stays as it is.
-        history.values().filter_map(|step| step.child_id).for_each(|child| drop(self.abandon(child)));
-        self.execution(execution_id)
-    }
-
     /// One execution, with its steps and decisions.
     pub fn execution(&self, execution_id: i64) -> Result<JobExecution, OperatorError> {
         self.summary(execution_id)?;
@@ -170,7 +71,7 @@ impl Operator {
     }
 
     /// Opens what was sealed, and hides nothing.
-    fn sealed_secrets(&self) -> crate::domain::Result<Secrets> {
+    pub(super) fn sealed_secrets(&self) -> crate::domain::Result<Secrets> {
         self.repository.read(|tables| tables.sealing_key()).map(Secrets::new)
     }
 
@@ -197,23 +98,6 @@ impl Operator {
                 (None, jobs) => suggest(execution, jobs.iter().map(|(name, _)| name.as_str())),
             };
             Ok(Err(OperatorError::invalid(format_args!("there is no execution of a job `{execution}`; {hint}"))))
-        })?
-    }
-
-    fn change_status(
-        &self,
-        execution_id: i64,
-        status: Status,
-        guard: impl FnOnce(&crate::repository::Tables, &JobExecution) -> crate::domain::Result<Operated<()>>,
-    ) -> Operated<JobExecution> {
-        let seen = self.summary(execution_id)?;
-        self.repository.write(Durability::Synced, |tables| {
-            let execution = tables.execution(execution_id)?.unwrap_or(seen);
-            let allowed = guard(tables, &execution)?;
-            if allowed.is_ok() {
-                tables.set_status(execution_id, status)?;
-            }
-            Ok(allowed.map(|()| execution))
         })?
     }
 }

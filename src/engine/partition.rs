@@ -12,11 +12,11 @@ use super::{
     attempt::{Attempt, tidy_after_crash},
     chunk,
     finish::Finish,
-    flow::on_threads,
     journal::Urgency,
     partition_names::{self, RecordedNames},
     place::Place,
     remote, sealed_by_name, step,
+    threads::on_threads,
 };
 use crate::{
     definition::{Body, Partitioning},
@@ -55,9 +55,8 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
     let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let threads = Templated::optional(&options.threads, scope)?.map_or_else(cores, NonZeroUsize::get);
     if threads > MAX_THREADS {
-        return Err(Error::fatal(format_args!(
-            "`threads` is {threads}; at most {MAX_THREADS} partitions can run at a time"
-        )));
+        return Err(Error::fatal(format_args!("`threads` is {threads}"))
+            .hint(format_args!("at most {MAX_THREADS} partitions can run at a time")));
     }
     sealed_by_name::check_plan(whole, &element.id, &options.plan, context)?;
     let mut stored = match whole.checkpoint()? {
@@ -69,9 +68,8 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
                 return Ok(Finish::completed(Some("NO_DATA".into())));
             }
             (_, why) => {
-                return Err(Error::fatal(format_args!(
-                    "the partition plan is empty: {why}; set `allow_empty: true` if that may be"
-                )));
+                return Err(Error::fatal(format_args!("the partition plan is empty: {why}"))
+                    .hint("set `allow_empty: true` if that may be"));
             }
         },
     };
@@ -141,9 +139,8 @@ fn refuse_shared_targets(places: &[Place], element: &Element) -> Result<()> {
             if let Some(other) = writers.insert(target.clone(), number).filter(|other| *other != number) {
                 let (one, other) = (places[other].name_of(&element.id), place.name_of(&element.id));
                 let file = store::shown(place.run.job.folder(), &target);
-                return Err(Error::fatal(format_args!(
-                    "{one} and {other} would both write {file}; put ${{{{ partition.name }}}} in its path"
-                )));
+                return Err(Error::fatal(format_args!("{one} and {other} would both write {file}"))
+                    .hint("put ${{ partition.name }} in its path"));
             }
         }
     }

@@ -104,7 +104,7 @@ impl Place {
     fn partition_value(&self, key: &str) -> Result<Value<'static>> {
         self.partitions.iter().rev().find_map(|partition| partition.values().get(key)).cloned().ok_or_else(|| {
             let keys = self.partitions.iter().flat_map(|partition| partition.values().iter().map(|(key, _)| key));
-            Error::fatal(format_args!("the partition has no value `{key}`; {}", suggest(key, keys)))
+            Error::fatal(format_args!("the partition has no value `{key}`")).hint(suggest(key, keys))
         })
     }
 }

@@ -1,116 +1,23 @@
 //! What all the threads of one execution share.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub(super) use super::facts::Facts;
 use super::{
     journal::{Journal, Request},
     log::{Logs, StepLog},
     operator::Operator,
 };
 use crate::{
-    definition::{Job, LostPasswords},
-    domain::{At, Context, Error, Result, Secrets, StepExecution, Stop, Value, Zone, guard, planner::History},
-    expr::{Name, Scope},
+    definition::Job,
+    domain::{Context, Result, Secrets, StepExecution, Stop, guard, planner::History},
     item::StepContext,
     process::Supervisor,
-    repository::Instance,
     task::Listener,
 };
-
-/// What is fixed when an execution is launched. A remote worker gets a copy.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Facts {
-    pub job_name: String,
-    pub instance_id: i64,
-    pub execution_id: i64,
-    /// Whether the execution that this one restarts was killed.
-    pub follows_crash: bool,
-    pub launched_at: DateTime<Utc>,
-    pub zone: Zone,
-    pub params: Context,
-    pub previous: Context,
-    pub variables: BTreeMap<String, String>,
-    pub secrets: Secrets,
-    pub lost_passwords: LostPasswords,
-}
-
-impl Facts {
-    /// For an execution that stores nothing.
-    pub fn gather(job: &Job, instance: &Instance) -> Result<Self> {
-        Self::gather_onto(Secrets::default(), job, instance)
-    }
-
-    /// All but the parameters and the execution's id. `secrets` has the repository's key, and a parent job's secrets.
-    pub fn gather_onto(mut secrets: Secrets, job: &Job, instance: &Instance) -> Result<Self> {
-        for name in &job.secrets {
-            secrets.add(name, read_secret(name)?);
-        }
-        secrets.hide_earlier_values(&instance.previous)?;
-        Ok(Self {
-            job_name: job.outline.name.clone(),
-            instance_id: instance.id,
-            execution_id: 0,
-            follows_crash: false,
-            launched_at: instance.launched_at,
-            zone: job.zone,
-            params: Context::default(),
-            previous: secrets.unseal_context(&instance.previous),
-            variables: job
-                .variables
-                .iter()
-                .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
-                .collect(),
-            secrets,
-            lost_passwords: job.lost_passwords.clone(),
-        })
-    }
-}
-
-fn read_secret(name: &str) -> Result<Option<String>> {
-    match (std::env::var(name), std::env::var_os(format!("{name}_FILE"))) {
-        (Ok(value), _) => Ok(Some(value)),
-        (_, None) => Ok(None),
-        (_, Some(file)) => {
-            let content = std::fs::read_to_string(&file).at(format_args!("{name}_FILE ({})", file.display()))?;
-            Ok(Some(content.trim_end_matches(['\n', '\r']).into()))
-        }
-    }
-}
-
-impl Scope for Facts {
-    fn value(&self, name: &Name) -> Result<Value<'static>> {
-        Ok(match name {
-            Name::Param(param) => self
-                .params
-                .get(param)
-                .cloned()
-                .ok_or_else(|| Error::fatal(format_args!("unknown parameter `{param}`")))?,
-            Name::Env(variable) => self.variables.get(variable).cloned().into(),
-            Name::Secret(secret) => self.secrets.get(secret).map(String::from).into(),
-            Name::Job => self.job_name.clone().into(),
-            Name::InstanceId => self.instance_id.into(),
-            Name::ExecutionId => self.execution_id.into(),
-            Name::Previous(key) => self.previous.get_or_null(key),
-            other => return Err(other.unavailable()),
-        })
-    }
-
-    fn zone(&self) -> Zone {
-        self.zone
-    }
-
-    fn launched_at(&self) -> DateTime<Utc> {
-        self.launched_at
-    }
-}
 
 /// What a child job gets from the step that runs it.
 #[derive(Clone)]
@@ -136,7 +43,7 @@ pub(super) struct Host {
 
 /// The instance as far as it has got. It mirrors the repository.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct State {
+pub(super) struct InstanceState {
     pub history: History,
     pub starts: HashMap<String, u64>,
     pub context: Context,
@@ -147,7 +54,7 @@ pub(super) struct State {
 pub(super) struct Run {
     pub job: Arc<Job>,
     pub facts: Facts,
-    pub state: Mutex<State>,
+    pub state: Mutex<InstanceState>,
     pub journal: Arc<dyn Journal>,
     pub supervisor: Arc<Supervisor>,
     pub listeners: Vec<Arc<dyn Listener>>,

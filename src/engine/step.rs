@@ -117,7 +117,7 @@ pub(super) fn promoted(step: &Step, context: &StepContext) -> Result<Context> {
     let values = context.values.lock();
     let missing = |key: &str| {
         let hint = suggest(key, values.iter().map(|(key, _)| key));
-        Error::fatal(format_args!("`promote` names `{key}`, which is missing among the step context's keys; {hint}"))
+        Error::fatal(format_args!("`promote` names `{key}`, which is missing among the step context's keys")).hint(hint)
     };
     keys.iter().map(|key| Ok((key, values.get(key).ok_or_else(|| missing(key))?.clone()))).collect()
 }

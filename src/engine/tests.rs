@@ -7,7 +7,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::Operator;
 use crate::{
-    Error, Outcome, Registry, Result, Status, StepContext, Tasklet,
+    Error, OperatorErrorKind, Outcome, Registry, RestartOptions, Result, Status, StepContext, Tasklet,
     domain::planner::{Action, plan},
 };
 
@@ -102,4 +102,27 @@ fn a_warning_is_recorded_once_and_reaches_the_parent_job() {
     let [first, _] = [0, 1].map(|_| operator.run(folder.path().join("job.yaml"), &[]).unwrap());
     let warnings = operator.repository.read(|tables| tables.warnings_with_children(first.id, 0)).unwrap();
     assert_eq!(warnings.iter().map(|warning| warning.step.as_deref()).collect::<Vec<_>>(), [Some("a"), Some("c")]);
+}
+
+#[test]
+fn an_operator_can_start_over_and_force() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = "name: job\nparams: {day: {identifying: true}, go: {type: bool}}
+steps: [{id: a, sql: {db: t.db, script: 'CREATE TABLE IF NOT EXISTS t (n); INSERT INTO t VALUES (1)'}}, {id: b, assert: params.go}]";
+    std::fs::write(folder.path().join("job.yaml"), job).unwrap();
+    let operator = Operator::open(folder.path().join("repository.db"), Registry::new()).unwrap();
+    let failed = operator.run(folder.path().join("job.yaml"), &[("day", "1"), ("go", "no")]).unwrap();
+    let from = RestartOptions::new().from("a");
+    assert_eq!(operator.restart_with(failed.id, &[], &from).unwrap_err().kind(), OperatorErrorKind::Refused);
+    let restarted = operator.restart_with(failed.id, &[("go", "yes")], &from.force()).unwrap();
+    assert_eq!((restarted.status, restarted.steps.len()), (Status::Completed, 2));
+    assert_eq!(operator.rerun(restarted.id, &[]).unwrap_err().kind(), OperatorErrorKind::Refused);
+    assert_ne!(operator.force_rerun(restarted.id, &[]).unwrap().instance_id, restarted.instance_id);
+}
+
+#[test]
+fn an_operator_error_keeps_its_source() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let error = Operator::open(file.path().join("repository.db"), Registry::new()).err().unwrap();
+    assert!(std::error::Error::source(&error).unwrap().is::<std::io::Error>());
 }

@@ -95,12 +95,13 @@ impl Running {
             false => command.stdin(Stdio::null()).stdout(log_end.try_clone()?),
         };
         let (mut child, group) = shell.supervisor.spawn(command.stderr(log_end)).map_err(|error| {
-            let hint = match error.kind() {
-                ErrorKind::NotFound if !shell.folder.is_dir() => "; the job's folder is gone",
-                ErrorKind::NotFound => "; install it, or give its path",
-                _ => "",
-            };
-            Error::fatal(format_args!("can't start `{program}`: {error}{hint}"))
+            let failure = Error::fatal(format_args!("can't start `{program}`: {error}"));
+            match error.kind() {
+                ErrorKind::NotFound if !shell.folder.is_dir() => failure.hint("the job's folder is gone"),
+                ErrorKind::NotFound => failure.hint("install it, or give its path"),
+                _ => failure,
+            }
+            .with_source(error)
         })?;
         Ok(Self {
             shell: shell.clone(),

@@ -30,7 +30,7 @@ impl Repository {
     pub fn open(path: &Path) -> Result<Self> {
         Self::check_path(path)?;
         let connect = || {
-            create_file(path)?;
+            create_file(path).map_err(|error| Error::fatal(&error).with_source(error))?;
             let patient_until = Arc::default();
             let connection = Mutex::new(connect(path, &patient_until)?);
             let real = path.canonicalize()?;
@@ -116,11 +116,15 @@ fn version(connection: &Connection) -> Result<usize> {
         Ok((0, 0, 0)) => Ok(0),
         Ok((APPLICATION_ID, version @ 1.., _)) if version as usize <= MIGRATIONS.len() => Ok(version as usize),
         Ok((APPLICATION_ID, version @ 1.., _)) => Err(Error::fatal(format_args!(
-            "it is from a newer batch-tui (schema version {version}; this one knows {}); upgrade, or choose another with --db",
+            "it is from a newer batch-tui (schema version {version}; this one knows {})",
             MIGRATIONS.len()
-        ))),
+        ))
+        .hint("upgrade, or choose another with --db")),
         Err(error) if error.sqlite_error_code() != Some(ErrorCode::NotADatabase) => Err(error.into()),
-        _ => Err(Error::fatal("it is not a batch-tui repository, and was left untouched; choose another with --db")),
+        _ => {
+            Err(Error::fatal("it is not a batch-tui repository, and was left untouched")
+                .hint("choose another with --db"))
+        }
     }
 }
 

@@ -85,7 +85,7 @@ fn ask(command: &Command, context: &StepContext, inputs: &[StepExecution]) -> Re
         last = Some(line).filter(|line| !line.is_empty()).or(last);
     }
     running.wait(&context.stop)?.check()?;
-    last.ok_or_else(|| Error::fatal("the command printed nothing; its last line must be the exit status"))
+    last.ok_or_else(|| Error::fatal("the command printed nothing").hint("its last line must be the exit status"))
 }
 
 /// Lets bare metric names stand for the inputs' totals.

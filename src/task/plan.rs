@@ -151,10 +151,8 @@ fn listed(entry: &IndexMap<String, Plain>, scope: &dyn Scope) -> Result<Partitio
 
 fn check(partitions: &[Partition]) -> Result<()> {
     if partitions.len() > MAX_PARTITIONS {
-        return Err(Error::fatal(format_args!(
-            "the plan has over {} partitions; make them larger",
-            grouped(MAX_PARTITIONS as u64)
-        )));
+        return Err(Error::fatal(format_args!("the plan has over {} partitions", grouped(MAX_PARTITIONS as u64)))
+            .hint("make them larger"));
     }
     let mut seen = HashSet::new();
     partitions.iter().map(Partition::name).try_for_each(|name| match seen.replace(name.clone()) {

@@ -26,7 +26,9 @@ fn take_output(path: &std::path::Path, step: &StepContext) -> Result<Option<Stri
         file => file?.take(MAX_OUTPUT_BYTES + 1).read_to_string(&mut text)?,
     };
     if text.len() as u64 > MAX_OUTPUT_BYTES {
-        return Err(Error::fatal("it is over 1 MiB; write data to a file of its own, and pass on the file's name"));
+        return Err(
+            Error::fatal("it is over 1 MiB").hint("write data to a file of its own, and pass on the file's name")
+        );
     }
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         match line.split_once('=').map(|(key, value)| (key.trim(), value)) {

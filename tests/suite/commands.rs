@@ -55,6 +55,7 @@ fn transcript(sandbox: &Sandbox, commands: &[&str]) -> String {
         (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "YYYY-MM-DD hh:mm:ss"),
         (r"\d\d:\d\d:\d\d", "hh:mm:ss"),
         (r"\b\d+\.\ds\b", "N.Ns"),
+        (r#"("(reading|processing|writing|waiting)": )[\d.]+"#, "$1[seconds]"),
         (r"(_seconds\{.*\}) [\d.]+", "$1 [seconds]"),
     ];
     let text = text.replace(sandbox.path("").to_str().unwrap(), "[folder]/");

@@ -149,3 +149,33 @@ fn partitions_may_each_run_a_child_job() {
     assert_eq!(trail(&sandbox.restart(&[], 0)), "p p:b");
     assert_eq!(sandbox.sqlite("state/repository.db", "SELECT count(*) FROM job_instance"), "3");
 }
+
+#[test]
+fn nested_partitions_whose_names_hold_colons_never_share_a_record() {
+    let inner =
+        "{id: inner, partition: {list: [{name: '${{ partition.sub }}'}]}, run: 'test -e go; echo $BATCH_STEP >> ran'}";
+    let plan = "{list: [{name: '10', sub: '30:x'}, {name: '10:30', sub: x}], threads: 1}";
+    let sandbox = steps_job(&[&format!("{{id: outer, partition: {plan}, flow_step: [{inner}]}}")]);
+    sandbox.run(&[], 1);
+    sandbox.write("go", "");
+    sandbox.restart(&[], 0);
+    assert_eq!(sandbox.read("ran"), "inner:10:30:x\ninner:10%3A30:x\n");
+}
+
+#[test]
+fn of_two_partitions_that_move_files_of_one_name_the_second_keeps_its_file() {
+    let body = "move: {from: '${{ partition.name }}/*', to: archive}";
+    let sandbox =
+        steps_job(&[&format!("{{id: m, partition: {{list: [{{name: a}}, {{name: b}}], threads: 2}}, {body}}}")]);
+    // Comparing a large file that is already there keeps both busy after each has found the other names free.
+    for folder in ["a", "b", "archive"] {
+        sandbox.write(&format!("{folder}/z"), vec![0; 20 << 20]);
+    }
+    let names: Vec<String> = (0..40).map(|number| format!("{}/{}", ["a", "b"][number % 2], number / 2)).collect();
+    names.iter().for_each(|name| sandbox.write(name, name));
+    assert_mentions(sandbox.run(&[], 1).message(), &["overwrite"]);
+    for name in &names {
+        let moved = format!("archive/{}", &name[2..]);
+        assert!(sandbox.exists(name) || sandbox.read(&moved) == *name, "{name} is lost");
+    }
+}

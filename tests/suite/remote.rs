@@ -192,3 +192,32 @@ fn a_remote_partition_cannot_write_to_sqlite() {
     assert_mentions(sandbox.run(&[], 1).message(), &["can't write to SQLite"]);
     assert!(!sandbox.exists("t.db"));
 }
+
+#[test]
+fn a_lost_worker_gives_up_only_an_allocation_of_its_own() {
+    use std::os::unix::fs::PermissionsExt;
+    let hello = r#"{"hello": {"version": "VERSION", "node": "n1", "slurm_step": ["77", "3"]}}"#;
+    let srun = format!(
+        "read -r _; read -r line; v=${{line##*:\\\"}}; echo '{hello}' | sed \"s/VERSION/${{v%%\\\"*}}/\"; read -r _"
+    );
+    let (step_only, both) = ("--quiet --signal=KILL 77.3\n", "--quiet --signal=KILL 77.3\n--quiet 77\n");
+    let cases = [
+        ("", None, both),
+        ("--jobid=77", None, step_only),
+        ("--jobid, '77'", None, step_only),
+        ("", Some("SLURM_JOBID"), step_only),
+    ];
+    crate::cases::each(cases, |(args, variable, cancelled)| {
+        let mut sandbox = job(&format!("{{slurm: {{args: [{args}]}}}}"), "", "");
+        for (program, script) in
+            [("bin/srun", srun.as_str()), ("bin/scancel", "echo \"$@\" >> \"cancelled-$BATCH_STEP\"")]
+        {
+            sandbox.write(program, format!("#!/bin/sh\n{script}\n"));
+            std::fs::set_permissions(sandbox.path(program), std::fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        sandbox.env.push(("PATH".into(), format!("{}:/usr/bin:/bin", sandbox.path("bin").display())));
+        sandbox.env.extend(variable.map(|name| (name.into(), "77".into())));
+        assert_mentions(sandbox.run(&[], 1).message(), &["was lost"]);
+        assert_eq!(sandbox.read("cancelled-load:0"), cancelled);
+    });
+}

@@ -160,3 +160,31 @@ fn a_child_job_takes_parameters_and_gives_its_exit_status() {
     let refused = Sandbox::finish(sandbox.command(&["run", "job.yaml"]));
     assert!(matches!(refused.code, Some(1 | 2)) && refused.stderr.contains("cycle"), "{}", refused.stderr);
 }
+
+#[test]
+fn a_killed_run_leaves_no_output_file_of_a_command() {
+    let sandbox = steps_job(&["{id: a, run: 'echo $BATCH_OUTPUT > file; sleep 600'}"]);
+    let mut run = sandbox.spawn(&["run", "job.yaml"]);
+    let file = std::path::PathBuf::from(await_line(&sandbox, "file"));
+    assert!(file.exists());
+    run.kill();
+    until("the file's folder to go", || (!file.parent().unwrap().exists()).then_some(()));
+}
+
+#[test]
+fn a_second_signal_ends_a_run_whose_repository_is_locked() {
+    let sandbox = steps_job(&["{id: a, run: 'echo > began; test -e go || sleep 600'}"]);
+    let mut run = sandbox.spawn(&["run", "job.yaml"]);
+    await_line(&sandbox, "began");
+    let holder = rusqlite::Connection::open(sandbox.path("state/repository.db")).unwrap();
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let began = std::time::Instant::now();
+    let ended = until("the run to end", || {
+        crate::cases::signal(&run, rustix::process::Signal::TERM);
+        run.0.try_wait().unwrap()
+    });
+    assert!(ended.code() == Some(1) && began.elapsed().as_secs() < 30, "{ended} after {:?}", began.elapsed());
+    drop(holder);
+    sandbox.write("go", "");
+    sandbox.restart(&[], 0);
+}

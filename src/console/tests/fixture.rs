@@ -6,8 +6,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::{
     console::{
+        catalog::JobRow,
         catalog::{Checked, JobFile},
-        snapshot::{JobRow, Log, LogLine, Page, Query, Snapshot},
+        snapshot::{Log, LogLine, Page, Query, Snapshot},
         tree::{Records, Tree},
     },
     definition::{Job, Registry},

@@ -2,22 +2,26 @@
 
 mod fixture;
 
+use std::time::Duration;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use fixture::{at, execution, step};
 use ratatui::{Terminal, backend::TestBackend, buffer::Buffer, style::Color};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    actions::{Question, Request, Verb, Verdict},
+    actions::{Question, Vetted},
     commands::bindings,
+    event::Event,
     form::Form,
+    request::{ActionRequest, Verb},
     snapshot::{Pick, Snapshot},
     state::{App, Settings},
-    tree::{Records, State, Tree},
-    update::{Effect, Event},
+    tree::{Records, RowState, Tree},
+    update::Effect,
     view,
 };
-use crate::domain::{Status, Zone};
+use crate::domain::{Pass, Status, TimeSpent, Warning, Zone};
 
 struct Console {
     app: App,
@@ -55,7 +59,7 @@ impl Console {
         self
     }
 
-    fn after(mut self, verdict: Verdict) -> Self {
+    fn after(mut self, verdict: Vetted) -> Self {
         self.app.on_verdict(verdict);
         self
     }
@@ -78,13 +82,17 @@ fn screen(app: &App, width: u16, height: u16) -> String {
     buffer(app, width, height).content.chunks(width.into()).map(line).collect()
 }
 
-fn form() -> Verdict {
-    Verdict::Fill(Form::new("Start orders", fixture::orders().params, &Request::new(Verb::Start("orders.yaml".into()))))
+fn form() -> Vetted {
+    Vetted::Fill(Form::new(
+        "Start orders",
+        fixture::orders().params,
+        &ActionRequest::new(Verb::Start("orders.yaml".into())),
+    ))
 }
 
-fn question() -> Verdict {
+fn question() -> Vetted {
     let reasons = vec!["`load` committed rows to a database. A rerun may write them again.".into()];
-    Verdict::Ask(Question { title: "Rerun #42 orders?".into(), reasons, request: Request::new(Verb::Rerun(42)) })
+    Vetted::Ask(Question { title: "Rerun #42 orders?".into(), reasons, request: ActionRequest::new(Verb::Rerun(42)) })
 }
 
 fn views() -> Vec<(&'static str, App)> {
@@ -192,11 +200,38 @@ fn a_branch_is_pending_until_the_run_goes_another_way() {
         let mut records = Records::default();
         records.add(vec![step("a", of_step, (0, 1), 0, 0)], &[]);
         let rows = Tree::build(&job.definition.outline, Some(&execution(42, of_job)), &records).rows;
-        let absent = rows.iter().filter_map(|row| if let State::Absent(why) = row.state { Some(why) } else { None });
+        let absent = rows.iter().filter_map(|row| if let RowState::Absent(why) = row.state { Some(why) } else { None });
         format!("{:?}", absent.collect::<Vec<_>>())
     };
     assert_eq!(absences(Status::Started, Status::Started), "[Pending, Pending, Pending]");
     assert_eq!(absences(Status::Started, Status::Completed), "[NotTaken, Pending, Pending]");
     assert_eq!(absences(Status::Stopped, Status::Completed), "[NotTaken, NotReached, NotReached]");
     assert_eq!(absences(Status::Failed, Status::Failed), "[NotReached, NotReached, NotReached]");
+}
+
+#[test]
+fn a_running_pass_is_named_at_every_size_and_the_detail_has_its_time_and_warnings() {
+    let mut load = step("validate", Status::Started, (0, 0), 18_000, 0);
+    load.progress.pass = Some(Pass { number: 2, count: 3, work: "sort and write".into() });
+    load.progress.time = Some(TimeSpent { reading: Duration::from_millis(1500), ..TimeSpent::default() });
+    load.metrics.merge_count = 4;
+    let (mut app, mut records) = (Console::blank(), Records::default());
+    records.add(vec![load], &[]);
+    for _ in 0..2 {
+        let mut snapshot = fixture::snapshot(Status::Started, app.query());
+        snapshot.tree = Tree::build(&snapshot.definition.outline, snapshot.execution.as_ref(), &records).into();
+        snapshot.warnings =
+            vec![Warning { id: 1, execution_id: 42, step: Some("validate".into()), text: "no `amuont`".into() }];
+        app.update(Event::Polled(Ok(Some(Box::new(snapshot)))), at(62));
+    }
+    for (width, height) in [(50, 12), (64, 12), (80, 14), (120, 30)] {
+        let screen = screen(&app, width, height);
+        assert!(screen.lines().any(|line| line.contains("pass 2") && line.contains("STARTED")), "{screen}");
+    }
+    let screen = screen(&app, 180, 40);
+    for words in
+        ["pass 2 of 3: sort and write 45%", "reading 1.5s, processing 0.0s", "4 merged", "warning: no `amuont`"]
+    {
+        assert!(screen.contains(words), "{words} in\n{screen}");
+    }
 }

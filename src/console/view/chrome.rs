@@ -13,8 +13,9 @@ use super::{
 };
 use crate::{
     console::{
+        commands::View,
         commands::{Binding, Command, bindings},
-        state::{App, Overlay, Pane, View},
+        state::{App, Overlay, Pane},
     },
     domain::Status,
 };

@@ -26,7 +26,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let line = |at: usize| {
         let number =
             right(&(at + 1).to_string(), digits, if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
-        let text = coloured(source[at]).into_iter().flat_map(|part| highlighted(part, wanted)).collect();
+        let text = coloured(source[at]).into_iter().flat_map(|part| highlighted(part, wanted, theme::MATCH)).collect();
         Line::from(fit([vec![number, gap(2)], shifted(text, viewport.left)].concat(), usize::from(inner.width)))
     };
     frame.render_widget(

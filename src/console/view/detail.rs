@@ -9,13 +9,14 @@ use ratatui::{
 };
 
 use super::{
+    log::log_lines,
     text::{clock, fit, gap, span, sparkline, when, wrapped},
     theme,
 };
 use crate::{
     console::{
         state::App,
-        tree::{Absence, Row, State},
+        tree::{Absence, Row, RowState},
     },
     domain::{
         JobExecution, Status, StepExecution, StepPath,
@@ -53,20 +54,20 @@ pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
         return page.lines;
     };
     outcome(&mut page, app, row, execution);
-    if app.has_extra() && matches!(row.state, State::Job(_) | State::Ran(_) | State::Decided(..)) {
+    if app.has_extra() && matches!(row.state, RowState::Job(_) | RowState::Ran(_) | RowState::Decided(..)) {
         warnings(&mut page, app, row);
     }
     match &row.state {
-        State::Job(_) => job(&mut page, app, execution),
-        State::Ran(record) | State::Kept(record) => step(&mut page, app, row, record),
-        State::Decided(decision, target) => {
+        RowState::Job(_) => job(&mut page, app, execution),
+        RowState::Ran(record) | RowState::Kept(record) => step(&mut page, app, row, record),
+        RowState::Decided(decision, target) => {
             page.add(span("◆ ", theme::DECISION), &format!("{} → {target}", decision.exit_status), theme::STRONG);
             page.add(span("because ", theme::FAINT), &decision.reason, theme::PLAIN);
             if !decision.inputs.is_empty() {
                 page.add(span("looked at ", theme::FAINT), &decision.inputs.join(", "), theme::PLAIN);
             }
         }
-        State::Group(status) => {
+        RowState::Group(status) => {
             let how = if row.kind == "split" {
                 "a split: its flows run side by side"
             } else {
@@ -74,7 +75,7 @@ pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
             };
             page.lines.push(Line::from(vec![theme::status(*status), span(format!(" · {how}"), theme::FAINT)]));
         }
-        State::Absent(absence) => {
+        RowState::Absent(absence) => {
             let why = match absence {
                 Absence::Pending => "Pending: the run has yet to get here.",
                 Absence::NotReached => "Not reached: the run ended before it got here.",
@@ -84,7 +85,7 @@ pub(super) fn lines(app: &App, area: Rect) -> Vec<Line<'static>> {
         }
     }
     rules(&mut page, app, row);
-    if app.has_extra() && matches!(row.state, State::Job(_) | State::Ran(_) | State::Decided(..)) {
+    if app.has_extra() && matches!(row.state, RowState::Job(_) | RowState::Ran(_) | RowState::Decided(..)) {
         glance(&mut page, app, usize::from(area.height));
     }
     page.lines
@@ -109,15 +110,15 @@ fn glance(page: &mut Page, app: &App, height: usize) {
     let count = height.saturating_sub(page.lines.len() + 1).min(log.lines.len());
     if count > 0 {
         page.lines.push(Line::default());
-        page.lines.extend(super::tabs::log_lines(app, log.lines.len() - count..log.lines.len(), page.room));
+        page.lines.extend(log_lines(app, log.lines.len() - count..log.lines.len(), page.room));
     }
 }
 
 /// The cause of a failure, and the way on from it.
 fn outcome(page: &mut Page, app: &App, row: &Row, execution: &JobExecution) {
     let (status, message) = match &row.state {
-        State::Job(status) => (*status, &execution.exit_message),
-        State::Ran(step) => (step.status, &step.exit_message),
+        RowState::Job(status) => (*status, &execution.exit_message),
+        RowState::Ran(step) => (step.status, &step.exit_message),
         _ => return,
     };
     // Only the start of a long cause comes before the advice, which must never be pushed out of sight.
@@ -201,7 +202,7 @@ fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {
         },
     ];
     page.facts(counts, theme::PLAIN);
-    if totals.read_count > metrics.read_count || matches!(row.state, State::Kept(_)) && totals.read_count > 0 {
+    if totals.read_count > metrics.read_count || matches!(row.state, RowState::Kept(_)) && totals.read_count > 0 {
         let (read, written) = (grouped(totals.read_count), grouped(totals.write_count));
         page.facts([format!("{read} read and {written} written by all its attempts")], theme::PLAIN);
     }
@@ -212,7 +213,7 @@ fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {
     let has_own_exit = !step.status.is_running() && step.exit_status != step.status.as_str();
     let facts = [
         Some(row.kind.clone()),
-        matches!(row.state, State::Kept(_)).then(|| format!("completed in #{}", step.execution_id)),
+        matches!(row.state, RowState::Kept(_)).then(|| format!("completed in #{}", step.execution_id)),
         has_own_exit.then(|| format!("exit status {}", step.exit_status)),
         progress.node.as_ref().map(|node| format!("on {node}")),
         Some(format!("began {}", clock(app, step.started_at))),

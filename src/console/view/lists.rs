@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     console::{
-        snapshot::JobRow,
+        catalog::JobRow,
         state::{App, Pane, Subject},
     },
     domain::{JobExecution, text::elapsed},

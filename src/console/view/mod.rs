@@ -5,6 +5,7 @@ mod definition;
 mod detail;
 mod grid;
 mod lists;
+mod log;
 mod overlay;
 mod steps;
 mod tabs;
@@ -19,7 +20,10 @@ use ratatui::{
     widgets::{Paragraph, Wrap},
 };
 
-use super::state::{App, Pane, Tab, View};
+use super::{
+    commands::View,
+    state::{App, Pane, Tab},
+};
 
 /// Below this size one level is shown at a time.
 const WIDE: (u16, u16) = (110, 28);

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     console::{
         state::{App, Pane, Subject},
-        tree::{Absence, Row, State, counts},
+        tree::{Absence, Row, RowState, counts},
     },
     domain::text::{elapsed, grouped},
 };
@@ -89,7 +89,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
         let beside_name = pass(row, SHORT_PASS_WIDTH.min(columns.name)).filter(|_| !has_room_for_pass);
         let name = fit(name, columns.name - beside_name.as_ref().map_or(0, Span::width));
         let spans = [name, beside_name.into_iter().chain([gap(1)]).collect(), cells(app, row, &columns)].concat();
-        let width = if matches!(row.state, State::Decided(..)) { room } else { columns.table_width() };
+        let width = if matches!(row.state, RowState::Decided(..)) { room } else { columns.table_width() };
         let mut spans = theme::row(spans, width, at == app.cursor, has_focus);
         let last =
             pass(row, columns.timeline).filter(|_| has_room_for_pass).or_else(|| timeline(app, row, columns.timeline));
@@ -144,13 +144,13 @@ fn name(app: &App, at: usize) -> Vec<Span<'static>> {
     guides.extend(tree.ancestors(at).filter_map(is_last).map(|is_last| if is_last { "  " } else { "│ " }));
     guides.reverse();
     let mark = match &*row.kind {
-        "decision" => span("◆ ", if matches!(row.state, State::Absent(_)) { theme::FAINT } else { theme::DECISION }),
+        "decision" => span("◆ ", if matches!(row.state, RowState::Absent(_)) { theme::FAINT } else { theme::DECISION }),
         _ if at == 0 || !tree.has_children(at) => gap(0),
         _ => span(if app.is_folded(at) { "▸ " } else { "▾ " }, theme::FAINT),
     };
     let style = match row.state {
         _ if at == 0 => theme::STRONG,
-        State::Absent(_) => theme::FAINT,
+        RowState::Absent(_) => theme::FAINT,
         _ => theme::PLAIN,
     };
     let mut spans = vec![span(guides.concat(), theme::FAINT), mark, span(&row.label, style)];
@@ -166,24 +166,24 @@ fn name(app: &App, at: usize) -> Vec<Span<'static>> {
 /// From the status to the time.
 fn cells(app: &App, row: &Row, columns: &Columns) -> Vec<Span<'static>> {
     let status = match &row.state {
-        State::Decided(decision, target) => {
+        RowState::Decided(decision, target) => {
             return vec![
                 span(&decision.exit_status, theme::DECISION),
                 span(format!(" → {target}  "), theme::PLAIN),
                 span(&decision.reason, theme::FAINT),
             ];
         }
-        State::Kept(step) => {
+        RowState::Kept(step) => {
             return vec![span("✓", theme::GOOD), span(format!(" done in #{}", step.execution_id), theme::FAINT)];
         }
-        State::Absent(_) if app.snapshot.execution.is_none() => {
+        RowState::Absent(_) if app.snapshot.execution.is_none() => {
             return vec![span(format!("· {}", row.kind), theme::FAINT)];
         }
-        State::Absent(Absence::Pending) => return vec![span("· pending", theme::FAINT)],
-        State::Absent(Absence::NotReached) => return vec![span("· not reached", theme::FAINT)],
-        State::Absent(Absence::NotTaken) => return vec![span("- not taken", theme::FAINT)],
-        State::Job(status) | State::Group(status) => *status,
-        State::Ran(step) => step.status,
+        RowState::Absent(Absence::Pending) => return vec![span("· pending", theme::FAINT)],
+        RowState::Absent(Absence::NotReached) => return vec![span("· not reached", theme::FAINT)],
+        RowState::Absent(Absence::NotTaken) => return vec![span("- not taken", theme::FAINT)],
+        RowState::Job(status) | RowState::Group(status) => *status,
+        RowState::Ran(step) => step.status,
     };
     let mut spans = fit(vec![theme::status(status)], STATUS_WIDTH);
     match row.step() {

@@ -1,7 +1,5 @@
 //! The pane under the steps, and its Skips, Log and Context tabs.
 
-use std::ops::Range;
-
 use ratatui::{
     Frame,
     layout::{Margin, Rect},
@@ -11,13 +9,14 @@ use ratatui::{
 
 use super::{
     detail,
-    text::{cell, clock, fit, gap, highlighted, shifted, span, width, wrapped},
+    log::log_lines,
+    text::{cell, fit, gap, shifted, span, width, wrapped},
     theme,
 };
 use crate::{
     console::{
         state::{App, Pane, Subject, TABS, Tab},
-        tree::State,
+        tree::RowState,
     },
     domain::{
         Context,
@@ -70,7 +69,7 @@ fn title(app: &App, room: u16) -> Line<'static> {
 fn nothing(app: &App, text: &str) -> (Vec<Line<'static>>, String) {
     app.viewports.detail.window(0, 0, None);
     let text = match app.row().map(|row| &row.state) {
-        Some(State::Kept(step)) => format!("This step ran in #{}; look there.", step.execution_id),
+        Some(RowState::Kept(step)) => format!("This step ran in #{}; look there.", step.execution_id),
         _ => text.into(),
     };
     (vec![Line::styled(text, theme::FAINT)], String::new())
@@ -113,23 +112,6 @@ fn log(app: &App, area: Rect) -> (Vec<Line<'static>>, String) {
     let [last, all] = [window.end, log.lines.len()].map(|line| grouped((log.dropped + line) as u64));
     let note = format!("{}line {last} of {all}", if app.follows_log { "following · " } else { "" });
     (log_lines(app, window, usize::from(area.width)), note)
-}
-
-/// Each with its time, and with its step unless that is the selected one.
-pub(super) fn log_lines(app: &App, window: Range<usize>, room: usize) -> Vec<Line<'static>> {
-    let (log, left) = (&app.snapshot.log, app.viewports.detail.left);
-    let selected = app.row().map(|row| row.key.as_str());
-    let other_step = |at: usize| log.lines[at].step.as_deref().filter(|step| Some(*step) != selected);
-    let step_width = window.clone().filter_map(other_step).map(|step| width(step).min(20) + 1).max().unwrap_or(0);
-    let line = |at: usize| {
-        let time =
-            span(clock(app, log.lines[at].time), if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
-        let step = fit(vec![span(other_step(at).unwrap_or_default(), theme::ACCENT)], step_width);
-        let text = span(shorten(&log.lines[at].text, left + 1000), theme::PLAIN);
-        let text = shifted(highlighted(text, app.filter(Subject::Log)), left);
-        Line::from(fit([vec![time, gap(1)], step, text].concat(), room))
-    };
-    window.map(line).collect()
 }
 
 fn context(app: &App, room: usize) -> Vec<Line<'static>> {

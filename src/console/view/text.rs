@@ -7,7 +7,6 @@ use ratatui::{
 };
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::theme;
 use crate::{
     console::state::App,
     domain::{Context, text::printable},
@@ -96,13 +95,13 @@ pub(super) fn wrapped(lead: Span<'static>, text: &str, style: Style, width: usiz
 }
 
 /// Marks where `wanted`, which is in lower case, occurs.
-pub(super) fn highlighted(span: Span<'static>, wanted: &str) -> Vec<Span<'static>> {
+pub(super) fn highlighted(span: Span<'static>, wanted: &str, mark: Style) -> Vec<Span<'static>> {
     let (text, lower) = (&*span.content, span.content.to_lowercase());
     let (mut parts, mut done) = (Vec::new(), 0);
     // Where lower case changes the length, the positions don't carry over.
     for (at, _) in lower.match_indices(wanted).filter(|_| !wanted.is_empty() && lower.len() == text.len()) {
         if let (Some(before), Some(found)) = (text.get(done..at), text.get(at..at + wanted.len())) {
-            parts.extend([Span::styled(before.to_string(), span.style), Span::styled(found.to_string(), theme::MATCH)]);
+            parts.extend([Span::styled(before.to_string(), span.style), Span::styled(found.to_string(), mark)]);
             done = at + wanted.len();
         }
     }

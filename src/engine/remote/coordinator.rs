@@ -18,7 +18,7 @@ use crate::{
         finish::Finish,
         journal::{Request, Urgency},
         retry::Tries,
-        run::{Run, State},
+        run::{InstanceState, Run},
         step,
     },
     item::StepContext,
@@ -148,8 +148,9 @@ impl<'a> Link<'a> {
     fn handle(&mut self, message: FromWorker) -> Result<()> {
         match message {
             FromWorker::Hello { version, node, .. } if version != VERSION => Err(Error::fatal(format_args!(
-                "the worker on {node} is batch-tui version {version}, and this is {VERSION}; install the same binary on every node"
-            ))),
+                "the worker on {node} is batch-tui version {version}, and this is {VERSION}"
+            ))
+            .hint("install the same binary on every node")),
             FromWorker::Hello { node, slurm_step, .. } => {
                 (self.node, self.slurm_step) = (Some(node), slurm_step.filter(|_| self.is_slurm));
                 self.assign()
@@ -204,7 +205,7 @@ impl<'a> Link<'a> {
                 .filter(|(name, _)| place.holds(name))
                 .map(|(name, count)| (name.clone(), *count))
                 .collect();
-            State { history, starts, context: state.context.clone(), exit_status: None }
+            InstanceState { history, starts, context: state.context.clone(), exit_status: None }
         };
         self.send(&ToWorker::Assign(Box::new(Assignment {
             source: run.job.source.clone(),

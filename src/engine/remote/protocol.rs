@@ -4,10 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{Failure, StepExecution},
-    engine::{
-        journal::Request,
-        run::{Facts, State},
-    },
+    engine::{facts::Facts, journal::Request, run::InstanceState},
     task::Partition,
 };
 
@@ -64,7 +61,7 @@ pub(super) struct Assignment {
     pub source: String,
     pub file: PathBuf,
     pub facts: Facts,
-    pub state: State,
+    pub state: InstanceState,
     pub attempt: i64,
     /// Each with the name that it is recorded under.
     pub partitions: Vec<(Partition, String)>,

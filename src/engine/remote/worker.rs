@@ -135,7 +135,9 @@ fn work(assignment: Assignment, registry: &Registry, uplink: &Arc<Uplink>, stop:
     let Assignment { source, file, facts, state, attempt, partitions, env, record, prior } = assignment;
     let job = Arc::new(Job::parse(source, &file, registry)?);
     if !job.folder().is_dir() {
-        return Err(Error::fatal(format_args!("{} is not there; nodes need the same paths", job.folder().display())));
+        return Err(
+            Error::fatal(format_args!("{} is not there", job.folder().display())).hint("nodes need the same paths")
+        );
     }
     let element = job
         .outline

@@ -1,0 +1,29 @@
+//! An action that the user has asked for.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Verb {
+    /// The job file on the command line: it needs a form only if a required parameter is missing.
+    Open(PathBuf),
+    Start(PathBuf),
+    Restart(i64),
+    Rerun(i64),
+    Stop(i64),
+    Abandon(i64),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct ActionRequest {
+    pub verb: Verb,
+    pub params: Vec<(String, String)>,
+    /// Whether the parameters come from a form.
+    pub is_filled_in: bool,
+    pub is_confirmed: bool,
+}
+
+impl ActionRequest {
+    pub fn new(verb: Verb) -> Self {
+        Self { verb, params: Vec::new(), is_filled_in: false, is_confirmed: false }
+    }
+}

@@ -1,0 +1,29 @@
+use std::ops::Range;
+
+use ratatui::text::Line;
+
+use super::{
+    text::{clock, fit, gap, highlighted, shifted, span, width},
+    theme,
+};
+use crate::{
+    console::state::{App, Subject},
+    domain::text::shorten,
+};
+
+/// Each with its time, and with its step unless that is the selected one.
+pub(super) fn log_lines(app: &App, window: Range<usize>, room: usize) -> Vec<Line<'static>> {
+    let (log, left) = (&app.snapshot.log, app.viewports.detail.left);
+    let selected = app.row().map(|row| row.key.as_str());
+    let other_step = |at: usize| log.lines[at].step.as_deref().filter(|step| Some(*step) != selected);
+    let step_width = window.clone().filter_map(other_step).map(|step| width(step).min(20) + 1).max().unwrap_or(0);
+    let line = |at: usize| {
+        let time =
+            span(clock(app, log.lines[at].time), if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
+        let step = fit(vec![span(other_step(at).unwrap_or_default(), theme::ACCENT)], step_width);
+        let text = span(shorten(&log.lines[at].text, left + 1000), theme::PLAIN);
+        let text = shifted(highlighted(text, app.filter(Subject::Log), theme::MATCH), left);
+        Line::from(fit([vec![time, gap(1)], step, text].concat(), room))
+    };
+    window.map(line).collect()
+}

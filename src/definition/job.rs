@@ -1,0 +1,44 @@
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use indexmap::IndexMap;
+
+use super::{diagnostic::Span, format::Step, params::Params, stored_copy::LostPasswords};
+use crate::{
+    domain::{Zone, outline::Outline},
+    item::Components,
+    task::{Decision, Listeners},
+};
+
+/// A job file that has passed every check.
+pub(crate) struct Job {
+    /// Absolute.
+    pub file: PathBuf,
+    pub source: String,
+    pub outline: Outline,
+    pub zone: Zone,
+    pub exit_code_for: IndexMap<String, u8>,
+    pub params: Params,
+    pub listeners: Listeners,
+    pub steps: HashMap<String, Step>,
+    pub decisions: HashMap<String, Decision>,
+    /// The names after `secrets.`, anywhere in the file.
+    pub secrets: BTreeSet<String>,
+    /// The names after `env.`.
+    pub variables: BTreeSet<String>,
+    pub components: Arc<dyn Components>,
+    /// Rendered like errors, with their places.
+    pub warnings: Vec<String>,
+    pub lost_passwords: LostPasswords,
+    /// The child jobs whose paths have no template.
+    pub(super) children: Vec<(String, Span)>,
+}
+
+impl Job {
+    pub fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new("/"))
+    }
+}
