@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use chrono::NaiveTime;
+
 use super::iso_time::IsoTime;
 use crate::domain::{Error, Result, Type, Value, text::listing};
 
@@ -65,22 +67,30 @@ pub(super) fn spells_bytes(text: &str) -> bool {
     text.len().is_multiple_of(2) && text.strip_prefix("\\x").is_some_and(is_hex)
 }
 
-/// Refuses a value that a column of this type would give back as another.
+/// Refuses a value that a column of this type would take, and give back as another.
 pub(super) fn check_unchanged(value: &Value, column: Type) -> Result<()> {
-    let is_kept = match (value, value.kind()) {
-        (Value::Text(text), _) if column == Type::Json => text.is_empty() || text.starts_with(['[', '{']),
-        (Value::Text(text), _) if column == Type::Timestamp => text.is_empty() || IsoTime::parse(text).is_some(),
-        _ if column == Type::Json => true,
-        (Value::Json(text), _) if column.is_number() => !text.starts_with(['[', '{', '"']),
-        (Value::Text(text), _) => {
-            let kind = if column.is_number() { Type::Decimal } else { column };
-            let restored = [kind, column].map(|kind| Value::restore(kind, text.to_string()));
-            text.is_empty() || restored.iter().flatten().any(|value| value.to_string() == *text)
-        }
-        (_, Some(kind)) => kind.widen(column) == column || (kind.is_number() && column.is_number()),
-        (_, None) => true,
+    let is_kept = match (value, column) {
+        (Value::Null, _) => true,
+        (Value::Text(text), _) if text.is_empty() => true,
+        (Value::Text(text), Type::Json) => text.starts_with(['[', '{']),
+        (_, Type::Json | Type::Text) => true,
+        (Value::Text(text), Type::Bool) => matches!(&**text, "true" | "false"),
+        (other, Type::Bool) => matches!(other, Value::Bool(_)),
+        (Value::Text(text), Type::Date) => IsoTime::parse(text).is_none_or(|time| time.clock.time() == NaiveTime::MIN),
+        (other, Type::Date) => matches!(other, Value::Date(_)),
+        (Value::Text(text), _) if column.is_number() => !is_odd_number(text),
+        _ => true,
     };
     if is_kept { Ok(()) } else { Err(changed_by_column(value, column.name())) }
+}
+
+/// Whether the text reads as a number, but isn't how that number is written: `007`, `+7`, `7e0` or ` 7`.
+pub(super) fn is_odd_number(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_plain = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
+    !is_plain && text.trim().parse::<f64>().is_ok_and(f64::is_finite)
 }
 
 pub(super) fn changed_by_column(value: &Value, column: &str) -> Error {

@@ -14,7 +14,11 @@ const WRITERS: [&str; 3] = ["table: t", "table: t, upsert: [id]", "statement: 'I
 fn a_statements_result_never_depends_on_the_other_items() {
     let server = Server::start();
     let values = ["3", "2.5", "null", "9999999999", "\"3\""];
-    let cases = [(":v / 2", "1 1.25 - 4999999999 1"), ("coalesce(:v, 3) / 2", "1 1.25 1 4999999999 1")];
+    let cases = [
+        (":v / 2", "1 1.25 - 4999999999 1"),
+        ("coalesce(:v, 3) / 2", "1 1.25 1 4999999999 1"),
+        ("length(:v)", "1 3 - 10 1"),
+    ];
     each(cases, |(formula, results)| {
         server.sql("DROP TABLE IF EXISTS t; CREATE TABLE t (id int, v numeric)");
         let write = format!("write: [{{sql: {{db: URL, statement: 'INSERT INTO t VALUES (:id, {formula})'}}}}]");
@@ -63,6 +67,8 @@ fn awkward_values_survive_a_copy_by_each_way_of_writing() {
             "timestamp",
             "('0001-01-01'), ('1900-01-01'), ('9999-12-31 23:59:59'), ('2026-10-25 02:30'), ('2026-03-29 02:30')",
         ),
+        ("numeric", "(1.10), ('NaN'), (1234567890123456789012345678901234567890.1)"),
+        ("date", "('infinity'), ('0044-03-15 BC'), ('10000-01-01')"),
         ("bytea", r"('\x00ff'), (''), (NULL)"),
     ];
     let zones = ["Europe/Paris", "America/Lima"];
@@ -71,7 +77,7 @@ fn awkward_values_survive_a_copy_by_each_way_of_writing() {
             "DROP TABLE IF EXISTS a, t; CREATE TABLE a (id serial, v {kind}); INSERT INTO a (v) VALUES {values};
              CREATE TABLE t (id int PRIMARY KEY, v {kind})"
         ));
-        for writer in WRITERS {
+        for writer in WRITERS.into_iter().chain(["table: t, create: true"]) {
             let write = format!("write: [{{sql: {{db: URL, {writer}}}}}]");
             let steps = chunk(&["read: {sql: {db: URL, query: TABLE a, key: id}}", &write]);
             server.job(&format!("timezone: {zone}\n{steps}")).run(&[], 0);

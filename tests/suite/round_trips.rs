@@ -200,7 +200,7 @@ fn check(routes: Vec<Vec<&Place>>, url: &str) {
         let (route, sandbox) = (routes.iter().find(|route| names(route) == route_name).unwrap(), Sandbox::new());
         // Only days and times can depend on the zone.
         let kinds = || kinds.iter().filter(|kind| zone == 0 || matches!(kind.name, "date" | "timestamp"));
-        let name = |kind: &Kind| format!("{route_name}_{}_{zone}", kind.name);
+        let name = |kind: &Kind| format!("{}_{route_name}_{zone}", kind.name);
         for kind in kinds() {
             let items = kind.values().enumerate().map(|(id, value)| format!("{{\"id\":{id},\"v\":{value}}}\n"));
             sandbox.write(&format!("{}.in", name(kind)), items.collect::<String>());

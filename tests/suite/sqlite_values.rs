@@ -223,6 +223,23 @@ fn a_statement_writes_times_as_create_does() {
 }
 
 #[test]
+fn untyped_text_finds_the_time_that_it_spells() {
+    each([("TIMESTAMP", "00Z"), ("TIMESTAMP(6)", "00.000000Z")], |(declared, stored)| {
+        let sandbox = chunk_job(&[
+            "read: {csv: {path: in.csv}}",
+            "write: [{sql: {db: t.db, statement: 'UPDATE t SET n = n + 1 WHERE at = :at'}}]",
+        ]);
+        sandbox.sqlite(
+            "t.db",
+            &format!("CREATE TABLE t (n, at {declared}); INSERT INTO t VALUES (0, '2026-03-01T10:00:{stored}')"),
+        );
+        sandbox.write("in.csv", "at\n2026-03-01T10:00:00Z\n2026-03-01 11:00+01:00\n2026-03-01T10:00:01Z\n");
+        sandbox.run(&[], 0);
+        assert_eq!(sandbox.sqlite("t.db", "SELECT n FROM t"), "2");
+    });
+}
+
+#[test]
 fn a_parameter_of_another_form_is_refused() {
     each(["?", "@a", "$a", "?2"], |parameter| {
         let job = format!("steps: [{{id: a, sql: {{db: t.db, script: 'SELECT {parameter}, :a', bind: {{a: 1}}}}}}]");

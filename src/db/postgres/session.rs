@@ -134,26 +134,24 @@ impl Session {
             return self.run(&format!("{before}{after}"));
         }
         let sql = format!(
-            "{before} SELECT format('PREPARE %I (oid) AS %s;', name, statement) FROM {TYPE_LOOK_UPS};
+            "{before} SELECT format('PREPARE %I (oid) AS %s;', name, statement) FROM {TYPE_LOOK_UPS} AND NOT from_sql;
              DO $$DECLARE one text; BEGIN
                 FOR one IN SELECT name FROM {TYPE_LOOK_UPS} LOOP EXECUTE format('DEALLOCATE %I', one); END LOOP;
              END$$; {after}"
         );
-        self.wait(async {
-            // The look-ups come before the answer to COMMIT, and are needed whatever that is.
-            let (mut messages, mut look_ups) = (pin!(self.client.simple_query_raw(&sql).await?), String::new());
-            loop {
-                match messages.try_next().await {
-                    Ok(Some(SimpleQueryMessage::Row(row))) => look_ups += row.get(0).unwrap_or_default(),
-                    Ok(Some(_)) => {}
-                    ended => return Ok((look_ups, ended.map(drop))),
+        let mut new_look_ups = String::new();
+        let ended = self.wait(async {
+            let mut messages = pin!(self.client.simple_query_raw(&sql).await?);
+            while let Some(message) = messages.try_next().await? {
+                if let SimpleQueryMessage::Row(row) = message {
+                    new_look_ups += row.get(0).unwrap_or_default();
                 }
             }
-        })
-        .and_then(|(look_ups, ended)| {
-            self.type_look_ups = look_ups;
-            ended.map_err(classify)
-        })
+            Ok(())
+        });
+        // They are gone from the server even if the commit was refused.
+        self.type_look_ups += &new_look_ups;
+        ended
     }
 
     /// Does the work in the open transaction, or else in one of its own.

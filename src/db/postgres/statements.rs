@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use indexmap::IndexSet;
 use tokio_postgres::{Statement as Prepared, types::Type as PgType};
 
@@ -17,7 +17,7 @@ use crate::{
         load::{LoadField, Rows},
         sql::Statement,
     },
-    domain::{Error, ErrorKind, Result, Type, Value},
+    domain::{ErrorKind, Result, Type, Value},
 };
 
 /// Bounds the prepared statements that the server holds, where every item has other types.
@@ -71,58 +71,58 @@ impl Statements {
         pipeline(session, requests)
     }
 
+    /// All at once if the server takes them, as it mostly does.
     fn prepare_all(&self, session: &Session, signatures: &IndexSet<Signature>) -> Result<Vec<Prepared>> {
-        let prepare = async |(at, types): &Signature, null: PgType| {
-            let types: Vec<PgType> = types.iter().map(|kind| kind.clone().unwrap_or(null.clone())).collect();
-            session.prepare(&self.statements[*at].0, &types).await
+        let prepare = async |(at, types): &Signature| {
+            session.prepare(&self.statements[*at].0, &with_nulls_as(types, |_| PgType::UNKNOWN)).await
         };
-        let all = || session.wait(try_join_all(signatures.iter().map(|signature| prepare(signature, PgType::UNKNOWN))));
-        if signatures.iter().all(|(_, types)| types.iter().all(Option::is_some)) {
-            return all();
+        let at_once = || session.wait(async { join_all(signatures.iter().map(prepare)).await.into_iter().collect() });
+        match try_out(session, at_once)? {
+            Ok(prepared) => Ok(prepared),
+            Err(_) => signatures.iter().map(|signature| self.prepare_somehow(session, signature, signatures)).collect(),
         }
-        or_else(session, all, |_| {
-            signatures.iter().map(|signature| self.prepare_with_nulls(session, signature, signatures)).collect()
-        })
     }
 
-    /// The server can't type a null in `:x IS NULL` or `:a + :b`. It then takes a type that the field has in
-    /// another item, or failing that text or int.
-    fn prepare_with_nulls(
+    /// The server can't type a null in `:x IS NULL` or `:a + :b`. It then takes a type that the field has in another
+    /// item, or failing that text or int. Last, for a number where text belongs, the server types all the values.
+    fn prepare_somehow(
         &self,
         session: &Session,
         (at, types): &Signature,
         all: &IndexSet<Signature>,
     ) -> Result<Prepared> {
-        let prepare = |null: &dyn Fn(usize) -> PgType| {
-            let types: Vec<PgType> = (0..types.len()).map(|n| types[n].clone().unwrap_or_else(|| null(n))).collect();
-            session.wait(session.prepare(&self.statements[*at].0, &types))
+        let prepare =
+            |types: &[PgType]| try_out(session, || session.wait(session.prepare(&self.statements[*at].0, types)));
+        let refusal = match prepare(&with_nulls_as(types, |_| PgType::UNKNOWN))? {
+            Ok(prepared) => return Ok(prepared),
+            Err(refusal) => refusal,
         };
         let elsewhere = |n: usize| all.iter().filter(|other| other.0 == *at).find_map(|other| other.1[n].clone());
-        let with = |last_resort: PgType| prepare(&|n| elsewhere(n).unwrap_or(last_resort.clone()));
-        or_else(
-            session,
-            || prepare(&|_| PgType::UNKNOWN),
-            |error| {
-                let as_text_or_int = |_| or_else(session, || with(PgType::TEXT), |_| with(PgType::INT4));
-                or_else(session, || with(PgType::UNKNOWN), as_text_or_int).map_err(|_| error)
-            },
-        )
+        let typed_nulls = [PgType::UNKNOWN, PgType::TEXT, PgType::INT4]
+            .map(|last_resort| with_nulls_as(types, |n| elsewhere(n).unwrap_or(last_resort.clone())));
+        for types in typed_nulls.into_iter().chain([Vec::new()]) {
+            if let Ok(prepared) = prepare(&types)? {
+                return Ok(prepared);
+            }
+        }
+        Err(refusal)
     }
 }
 
-/// Tries something that the server may refuse, without losing the transaction.
-fn or_else<T>(
-    session: &Session,
-    first: impl FnOnce() -> Result<T>,
-    second: impl FnOnce(Error) -> Result<T>,
-) -> Result<T> {
+/// `null` gives the type for the null at a position.
+fn with_nulls_as(types: &[Option<PgType>], null: impl Fn(usize) -> PgType) -> Vec<PgType> {
+    types.iter().enumerate().map(|(at, kind)| kind.clone().unwrap_or_else(|| null(at))).collect()
+}
+
+/// Tries something without losing the transaction. The inner error is the server's refusal of the SQL.
+fn try_out<T>(session: &Session, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
     session.run("SAVEPOINT batch_tui_types")?;
-    match first() {
+    match work() {
+        Ok(result) => session.run("RELEASE batch_tui_types").map(|()| Ok(result)),
         Err(error) if error.kind() == ErrorKind::Fatal => {
-            session.run("ROLLBACK TO batch_tui_types; RELEASE batch_tui_types")?;
-            second(error)
+            session.run("ROLLBACK TO batch_tui_types; RELEASE batch_tui_types").map(|()| Err(error))
         }
-        done => done.and_then(|result| session.run("RELEASE batch_tui_types").map(|()| result)),
+        Err(error) => Err(error),
     }
 }
 

@@ -1,9 +1,7 @@
 //! Makes a statement compare times by their instants, where SQLite would compare their text.
 
-use chrono::{DateTime, TimeDelta};
-
 use super::{
-    functions::{INSTANT, RANKED, SHIFTED_DATE, SPELL_LIKE, UNRANKED},
+    functions::{INSTANT, RANKED, SHIFTED_DATE, SHORT, SPELL_LIKE, UNRANKED},
     session::Session,
     syntax::{Edits, Phrase, Syntax},
     times::{self, Spelling},
@@ -196,22 +194,23 @@ impl Rewrite<'_> {
     /// Asks for the times in each spelling that the column holds, which is far quicker than to go through
     /// three days' rows for each item. False if the name is no table's column.
     fn look_up(&mut self, comparison: &Comparison, name: &str) -> Result<bool> {
-        let (columns, mut examples) = (self.session.columns_read(self.sql, name)?, Vec::new());
+        let columns = self.session.columns_read(self.sql, name)?;
+        if columns.is_empty() {
+            return Ok(false);
+        }
+        let mut examples = Vec::new();
         for column in &columns {
             examples.extend(self.session.foreign_spellings(column)?);
-            if column.storage.spelling == Spelling::Sortable {
-                examples.push(Spelling::Sortable.write(DateTime::UNIX_EPOCH + TimeDelta::microseconds(1)));
-            }
         }
-        if !examples.is_empty() {
-            let column = self.syntax.text(&comparison.left);
-            let times =
-                joined(comparison.right.iter().map(|time| in_spellings(self.syntax.text(time), &examples)), ", ");
-            let present =
-                if comparison.relation == Relation::Same { format!(" AND {column} NOT NULL") } else { String::new() };
-            self.edits.replace(&comparison.whole, format!(" ({column} IN ({times}){present})"));
-        }
-        Ok(!columns.is_empty())
+        let is_sortable = columns.iter().any(|column| column.storage.spelling == Spelling::Sortable);
+        let own = if is_sortable { INSTANT } else { SHORT };
+        let times = comparison.right.iter().map(|time| self.syntax.text(time));
+        let spelt = joined(times.map(|time| format!("{own}({time}), {}", in_spellings(time, &examples))), ", ");
+        let column = self.syntax.text(&comparison.left);
+        let present =
+            if comparison.relation == Relation::Same { format!(" AND {column} NOT NULL") } else { String::new() };
+        self.edits.replace(&comparison.whole, format!(" ({column} IN ({spelt}){present})"));
+        Ok(true)
     }
 
     /// `max` or `min` of a timestamp column whose texts may not sort as its times do.

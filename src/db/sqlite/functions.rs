@@ -18,6 +18,8 @@ use crate::{domain::Zone, expr::add};
 
 /// `(time)`: the sortable spelling.
 pub(super) const INSTANT: &str = "batch_tui_instant";
+/// `(time)`: the short spelling.
+pub(super) const SHORT: &str = "batch_tui_short";
 /// `(time, days)`: the date that many days later.
 pub(super) const SHIFTED_DATE: &str = "batch_tui_shifted_date";
 /// `(time, example)`: the time spelt like the example, if it has an offset and can be.
@@ -35,6 +37,7 @@ pub(super) fn register(connection: &mut Connection, folder: &Path, zone: Zone) -
     let sortable = move |text: &str| times::instant(text, zone).map(|instant| Spelling::Sortable.write(instant));
     let folder = folder.to_path_buf();
     on_text(connection, INSTANT, 1, move |text, _| sortable(text))?;
+    on_text(connection, SHORT, 1, |text, _| Some(Spelling::Short.write(times::explicit_instant(text)?)))?;
     on_text(connection, SHIFTED_DATE, 2, move |text, call| {
         times::shifted_date(times::instant(text, zone)?, call.get(1).ok()?)
     })?;

@@ -9,7 +9,7 @@ use super::{
     parameters::Placed,
     scripts,
     session::{Session, classify},
-    times::Spelling,
+    times::{self, Spelling},
     values::Storage,
 };
 use crate::{
@@ -137,7 +137,7 @@ impl Statements {
 
 impl ItemStatement {
     fn run(&self, session: &mut Session, values: &[Value]) -> Result<()> {
-        let is_time = |(field, _): &(usize, Storage)| matches!(values[*field], Value::Timestamp(_));
+        let is_time = |(field, _): &(usize, Storage)| times::is_time(&values[*field]);
         let (is_time, mut variants): (Vec<bool>, _) =
             (self.parameters.iter().map(is_time).collect(), self.variants.lock());
         if !variants.contains_key(&is_time) {

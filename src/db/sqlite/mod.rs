@@ -45,13 +45,20 @@ impl Driver for SqliteDriver {
     }
 
     fn connect(&self, options: &ConnectOptions) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(Sqlite { session: Session::open(options)?, changes_at_begin: (0, 0), fetched: 0 }))
+        Ok(Box::new(Sqlite {
+            session: Session::open(options)?,
+            changes_at_begin: (0, 0),
+            has_run_definition: false,
+            fetched: 0,
+        }))
     }
 }
 
 struct Sqlite {
     session: Session,
     changes_at_begin: (u64, i64),
+    /// Whether a statement has created, altered or dropped something.
+    has_run_definition: bool,
     /// The rows of the cursor that have been given out.
     fetched: i64,
 }
@@ -75,12 +82,7 @@ impl Sqlite {
         let parameters: Vec<_> =
             placed.parameters.iter().map(|(at, column)| (&values[*at], column.unwrap_or_default())).collect();
         parameters.iter().try_for_each(|(value, storage)| storage.check(value))?;
-        // A watermark that a query has computed is text.
-        let is_time = |(value, _): &(&Value, Storage)| match value {
-            Value::Text(text) => times::explicit_instant(text).is_some(),
-            other => matches!(other, Value::Timestamp(_)),
-        };
-        let is_time: Vec<bool> = parameters.iter().map(is_time).collect();
+        let is_time: Vec<bool> = parameters.iter().map(|(value, _)| times::is_time(value)).collect();
         let sql = match scripts::with_path_in_folder(&placed.sql) {
             Some(sql) => sql,
             None => by_instant(&mut self.session, &placed.sql, &is_time, Runs::Once)?,
@@ -144,6 +146,7 @@ impl Connection for Sqlite {
         let (columns, bound) = (self.columns_of(sql)?, self.bind(sql, parameters)?);
         let before = self.session.connection.total_changes();
         let rows = self.execute(&bound, &columns, keep)?;
+        self.has_run_definition |= syntax::is_definition(sql);
         if turn.is_some() {
             self.session.check_in_place()?;
         }
@@ -156,12 +159,10 @@ impl Connection for Sqlite {
     }
 
     fn has_changes(&mut self) -> Result<bool> {
-        let attached = "SELECT 1 FROM pragma_database_list WHERE name NOT IN ('main', 'temp')";
         // The counters don't tell of a change to an attached file's schema.
-        let may_write_elsewhere = self.session.connection.transaction_state(Some("main"))?
-            == rusqlite::TransactionState::Write
-            && self.session.prepare(attached)?.exists([])?;
-        Ok(may_write_elsewhere || self.changes()? != self.changes_at_begin)
+        let attached = "SELECT 1 FROM pragma_database_list WHERE name NOT IN ('main', 'temp')";
+        let may_change_attached = self.has_run_definition && self.session.prepare(attached)?.exists([])?;
+        Ok(may_change_attached || self.changes()? != self.changes_at_begin)
     }
 
     fn make_settings(&mut self, script: &[Statement]) -> Result<Vec<usize>> {

@@ -30,6 +30,11 @@ fn is_inside_body(words: &[String]) -> bool {
         && !matches!(words, [.., before, last] if before == ";" && last == "end")
 }
 
+pub(super) fn is_definition(sql: &str) -> bool {
+    let verb = DIALECT.tokens(sql).find(|token| !token.is_blank());
+    verb.is_some_and(|verb| matches!(verb.text.to_lowercase().as_str(), "create" | "alter" | "drop"))
+}
+
 /// Some neighbouring tokens of a statement, by their positions.
 pub(super) type Phrase = Range<usize>;
 

@@ -2,7 +2,10 @@
 
 use chrono::{DateTime, Datelike, SecondsFormat, TimeDelta, Utc};
 
-use crate::{db::iso_time::IsoTime, domain::Zone};
+use crate::{
+    db::iso_time::IsoTime,
+    domain::{Value, Zone},
+};
 
 /// The length of a time in the sortable spelling.
 pub(super) const SORTABLE_LENGTH: usize = 27;
@@ -35,6 +38,14 @@ impl Spelling {
 /// The instant of text that has an offset, and so means the same everywhere.
 pub(super) fn explicit_instant(text: &str) -> Option<DateTime<Utc>> {
     IsoTime::parse(text)?.instant()
+}
+
+/// Text counts too: that is what a query's `max` gives for a watermark.
+pub(super) fn is_time(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => explicit_instant(text).is_some(),
+        other => matches!(other, Value::Timestamp(_)),
+    }
 }
 
 /// A time without an offset is a clock time in the job's zone. For one that a change of the clocks repeats or

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     db::{
         driver::Column,
-        load::{LoadField, NewColumn, changed_by_column, check_unchanged, spells_bytes},
+        load::{LoadField, NewColumn, changed_by_column, is_odd_number, spells_bytes},
     },
     domain::{Error, Result, Type, Value},
 };
@@ -68,8 +68,8 @@ pub(super) struct Storage {
     takes_bytes: bool,
     /// Whether nobody has said that the column's text stands for numbers, so that `007` is not 7.
     keeps_spelling: bool,
-    /// Whether the values are JSON, in which a bool is a word.
-    is_json: bool,
+    /// Whether a bool is `true` or `false`, as it is among JSON or other text.
+    spells_bools: bool,
 }
 
 impl Storage {
@@ -87,7 +87,7 @@ impl Storage {
             spelling: if declared == SORTABLE_TIMESTAMP { Spelling::Sortable } else { Spelling::Short },
             takes_bytes: affinity == Affinity::Blob || declared == "BYTEA" || declared.contains("BINARY"),
             keeps_spelling: !kind.is_some_and(Type::is_number),
-            is_json: false,
+            spells_bools: false,
         }
     }
 
@@ -95,7 +95,8 @@ impl Storage {
     pub fn for_field(mut self, field: &LoadField, is_guessed: bool) -> Self {
         self.takes_bytes |= field.kind.is_none() && self.affinity == Affinity::Any;
         self.keeps_spelling |= is_guessed;
-        self.is_json = field.kind == Some(Type::Json);
+        self.spells_bools =
+            self.holds_text() && (field.kind == Some(Type::Json) || (is_guessed && field.kind != Some(Type::Bool)));
         self
     }
 
@@ -124,11 +125,12 @@ impl Storage {
         if !(if self.affinity == Affinity::Real { number.fits_real() } else { number.fits_integer_or_real() }) {
             return Err(too_many_digits(value));
         }
-        match self.kind {
-            _ if !self.keeps_spelling => Ok(()),
-            Some(kind @ (Type::Decimal | Type::Float)) => check_unchanged(&text.into(), kind),
-            _ if text.contains('.') && text.ends_with('0') => Err(changed_by_column(value, "numeric")),
-            _ => check_unchanged(&text.into(), Type::Float).map_err(|_| changed_by_column(value, "numeric")),
+        let loses_zeros =
+            text.contains('.') && text.ends_with('0') && !matches!(self.kind, Some(Type::Decimal | Type::Float));
+        if self.keeps_spelling && (loses_zeros || is_odd_number(text)) {
+            Err(changed_by_column(value, "numeric"))
+        } else {
+            Ok(())
         }
     }
 
@@ -150,7 +152,7 @@ impl Storage {
                 },
             },
             Value::Float(number) if !as_text => statement.raw_bind_parameter(index, number),
-            Value::Bool(truth) if !self.is_json => statement.raw_bind_parameter(index, truth),
+            Value::Bool(truth) if !self.spells_bools => statement.raw_bind_parameter(index, truth),
             Value::Timestamp(instant) => statement.raw_bind_parameter(index, self.spelling.write(*instant)),
             other => statement.raw_bind_parameter(index, other.to_string()),
         }
