@@ -141,6 +141,33 @@ fn assert_hints(said: &str, words: &[&str]) {
 }
 
 #[test]
+fn a_warning_reaches_standard_error_once() {
+    let load = "chunk: {read: {xlsx: {path: empty.xlsx}}, write: [{discard: {}}]}";
+    let partitions = "partition: {list: [{name: p}, {name: q}], remote: {command: [env]}}";
+    each([load.to_string(), format!("{partitions}, {load}"), "job: {file: child.yaml}".into()], |body| {
+        let sandbox = steps_job(&[&format!("{{id: load, {body}}}")]);
+        sandbox.write("child.yaml", format!("name: child\nsteps: [{{id: load, {load}}}]"));
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        workbook.add_worksheet();
+        workbook.add_worksheet().write(0, 0, "the data is on the second sheet").unwrap();
+        workbook.save(sandbox.path("empty.xlsx")).unwrap();
+        let said = sandbox.cli(&["run", "job.yaml"], 0).stderr;
+        assert_eq!(said.matches("warning: load").count(), 1, "{said}");
+        assert_mentions(&said, &["the sheet is empty"]);
+    });
+}
+
+#[test]
+fn past_the_skip_limit_the_hint_names_the_limit() {
+    let load = "chunk: {read: {csv: {path: in.csv, types: {n: int}}}, write: [{discard: {}}], skip: {limit: 1}}";
+    each(["", "partition: {list: [{name: p}], remote: {command: [env]}},"], |partition| {
+        let sandbox = steps_job(&[&format!("{{id: load, {partition} {load}}}")]);
+        sandbox.write("in.csv", "n\none\ntwo\n");
+        assert_hints(&sandbox.cli(&["run", "job.yaml"], 1).stderr, &["`limit`", "restart 1"]);
+    });
+}
+
+#[test]
 fn a_failing_decision_says_what_to_do() {
     each([("{run: exit 1}", "decides again"), ("{otherwise: X}, on: {Y: end}", "add a rule")], |(decision, hint)| {
         let sandbox = steps_job(&["{id: a, sleep: 0s}", &format!("{{id: d, decision: {decision}}}")]);
