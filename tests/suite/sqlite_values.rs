@@ -134,6 +134,17 @@ fn a_time_compares_by_instant_with_every_spelling() {
 }
 
 #[test]
+fn a_comparison_by_instant_uses_the_columns_index() {
+    each(["at > :t", ":t >= at", "at = :t", "at BETWEEN :t AND :t"], |condition| {
+        let script = format!("script: 'EXPLAIN QUERY PLAN SELECT id FROM t WHERE {condition}'");
+        let sandbox =
+            Sandbox::with_job(&format!("steps: [{{id: a, sql: {{db: t.db, {script}, bind: {{t: {NOON}}}}}}}]"));
+        sandbox.sqlite("t.db", SPELLINGS);
+        assert_mentions(&sandbox.run(&[], 0).step("a")["context"]["detail"].to_string(), &["SEARCH", "by_time"]);
+    });
+}
+
+#[test]
 fn an_assignment_is_no_comparison_and_a_view_stays_plain_sql() {
     let script = "UPDATE t SET at = :t, id = id + 100 * (at > :t) WHERE at >= :t;
                   CREATE VIEW late AS SELECT id FROM t WHERE at = '2026-03-01T12:00:00Z'";

@@ -13,7 +13,7 @@ const ZONE_THAT_AGREES: &str = "SELECT name FROM pg_timezone_names WHERE name LI
 
 pub(super) fn set_time_zone(session: &Session) -> Result<()> {
     let set = |name: &str| session.ask("SELECT set_config('timezone', $1::text, false)", &[name.into()]).map(drop);
-    match session.zone.name().map(|name| set(name)) {
+    match session.zone.name().map(set) {
         Some(Err(error)) if has_code(&error, &SqlState::INVALID_PARAMETER_VALUE) => set(&stand_in(session)?),
         Some(done) => done,
         None => set(&stand_in(session)?),

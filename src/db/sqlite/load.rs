@@ -19,7 +19,7 @@ use crate::{
         sql::Statement,
         standard_sql::{Insert, joined, quote},
     },
-    domain::{Error, ErrorKind, Result, Type, Value},
+    domain::{At, Error, ErrorKind, Result, Type, Value},
 };
 
 const MAX_PARAMETERS: usize = 32_766;
@@ -27,6 +27,10 @@ const ROWS_PER_INSERT: usize = 16;
 
 pub(super) struct Inserts {
     storages: Vec<Storage>,
+    /// For each field, whether its column keeps all values of its type. Such a field is checked only as it is
+    /// bound, which costs next to nothing: a reader that guessed the type may still give another.
+    fits: Vec<bool>,
+    names: Vec<String>,
     /// The statement for many rows and the one for a single row, each with its number of rows.
     statements: [(usize, String); 2],
 }
@@ -56,7 +60,9 @@ impl Inserts {
             let inserts_plainly = session.prepare(&insert.sql(1, |_, _| "?".into())).is_ok();
             return Err(if inserts_plainly && error.kind() == ErrorKind::Fatal { load.missing_key() } else { error });
         }
-        Ok(Self { storages, statements })
+        let fits = storages.iter().zip(load.fields).map(|(storage, field)| storage.keeps(field.kind)).collect();
+        let names = load.fields.iter().map(|field| field.name.clone()).collect();
+        Ok(Self { storages, fits, names, statements })
     }
 }
 
@@ -77,7 +83,7 @@ fn cell(insert: &Insert, spellings: &[Vec<String>], row: usize, at: usize) -> St
 
 impl Load for Inserts {
     fn checked_fields(&self) -> Vec<usize> {
-        (0..self.storages.len()).filter(|at| !self.storages[*at].holds_text()).collect()
+        (0..self.fits.len()).filter(|at| !self.fits[*at]).collect()
     }
 
     fn check(&self, field: usize, value: &Value) -> Result<()> {
@@ -92,7 +98,11 @@ impl Load for Inserts {
             while rows.count() - done >= *size {
                 gathered.clear();
                 rows.gather(done..done + size, &mut gathered);
-                for (at, (value, storage)) in gathered.iter().zip(self.storages.iter().cycle()).enumerate() {
+                for (at, (value, field)) in gathered.iter().zip((0..self.storages.len()).cycle()).enumerate() {
+                    let storage = self.storages[field];
+                    if self.fits[field] {
+                        storage.check(value).at(format_args!("field `{}`", self.names[field]))?;
+                    }
                     storage.bind(&mut statement, at + 1, value).map_err(classify)?;
                 }
                 statement.raw_execute().map_err(classify)?;

@@ -100,7 +100,16 @@ impl Storage {
         self
     }
 
-    pub fn holds_text(self) -> bool {
+    /// Whether every value of the type is kept as it is.
+    pub fn keeps(self, kind: Option<Type>) -> bool {
+        match kind {
+            Some(Type::Int) => self.affinity != Affinity::Real,
+            Some(Type::Bool | Type::Date | Type::Timestamp) => true,
+            _ => self.holds_text(),
+        }
+    }
+
+    fn holds_text(self) -> bool {
         self.affinity == Affinity::Text
     }
 
