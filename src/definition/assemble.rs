@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -28,7 +28,6 @@ use crate::{
         outline::{Element, Kind, Outline, StepOutline},
     },
     expr::Name,
-    item::Chunk,
     task::Decision,
 };
 
@@ -316,28 +315,8 @@ fn check_options(file: &ElementFile, has_rules: bool, is_remote: bool) -> Result
             Err("a split takes from 1 to 1,000 flows; for more, use `partition`")
         }
         Body::Decision(decision) => decision.check(),
-        Body::Chunk(chunk) => check_chunk(chunk, is_remote),
+        Body::Chunk(chunk) => chunk.check(is_remote),
         _ => Ok(()),
     };
     checked.map_err(String::from)
-}
-
-fn check_chunk(chunk: &Chunk, is_remote: bool) -> Result<(), &'static str> {
-    chunk.write.iter().try_for_each(|route| route.writer.options.check())?;
-    let databases = chunk.write.iter().filter_map(|route| route.writer.options.db()).map(|db| db.template());
-    let written: HashSet<_> =
-        databases.filter(|db| db.is_literal()).map(|db| db.source().trim_start_matches("./")).collect();
-    match () {
-        () if chunk.write.is_empty() => Err("`write` has no writer; add one, or `- discard: {}`"),
-        () if chunk.read.options.lacks_key() => Err(
-            "the `sql` reader needs a `key`; name a column that is unique and never null, by which a restart resumes",
-        ),
-        () if written.len() > 1 => {
-            Err("a step can write to only one database, which commits its checkpoint; use a step for each")
-        }
-        () if is_remote && written.iter().any(|db| !db.contains("://")) => {
-            Err("a remote partition can't write to SQLite; write files or to PostgreSQL")
-        }
-        () => Ok(()),
-    }
 }

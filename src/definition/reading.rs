@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     domain::text::{listing, suggest},
-    expr::{Expression, Name, Template},
+    expr::{Aggregating, Expression, Name, SortKey, Template},
     item::{OneOrMany, Plain, Sourced, Use},
 };
 
@@ -157,14 +157,18 @@ impl<'a> NodeReader<'a> {
         }
     }
 
-    fn expression<'de, V: Visitor<'de>>(&self, visitor: V) -> Read<V::Value> {
+    fn expression<'de, V: Visitor<'de>>(
+        &self,
+        parse: fn(&str) -> Result<Expression, String>,
+        visitor: V,
+    ) -> Read<V::Value> {
         let text = self.text()?;
         if matches!(self.node.shape, Shape::Scalar(_, ScalarStyle::SingleQuoted)) && !text.contains('"') {
             let message = format!("YAML removes these single quotes, which leaves the expression `{text}`");
             return Err(Diagnostic::error(self.node.span, message)
                 .hint(format!("for text write \"'{text}'\"; for an expression, use double quotes or none")));
         }
-        let expression: Expression = self.place(text.parse().map_err(<Diagnostic as de::Error>::custom))?;
+        let expression = self.place(parse(text).map_err(<Diagnostic as de::Error>::custom))?;
         self.note_names([&expression].into_iter(), self.setting.bare);
         visitor.visit_str(text)
     }
@@ -276,7 +280,9 @@ impl<'de> Deserializer<'de> for NodeReader<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Read<V::Value> {
         self.place(match name {
-            Expression::MARKER => self.expression(visitor),
+            Expression::MARKER => self.expression(str::parse, visitor),
+            SortKey::MARKER => self.expression(|text| text.parse().map(|key: SortKey| key.expression), visitor),
+            Aggregating::MARKER => self.expression(|text| text.parse().map(|Aggregating(whole)| whole), visitor),
             Template::MARKER => self.text().and_then(|text| {
                 self.note_templates(text).map_err(<Diagnostic as de::Error>::custom)?;
                 self.findings.borrow_mut().errors.extend(misspelt_template(text, self.node.span));

@@ -5,7 +5,7 @@ use std::{any::Any, cell::RefCell, collections::BTreeMap, sync::Arc};
 use saphyr_parser::ScalarStyle;
 use serde::de::DeserializeOwned;
 
-pub(super) use super::role::Role;
+use super::role::Role;
 use super::{
     diagnostic::{Diagnostic, Span},
     reading::{Findings, NodeReader},

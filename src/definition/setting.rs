@@ -1,6 +1,6 @@
 //! Where in a job file a value stands, which decides the names and components that it may use.
 
-use super::registry::Role;
+use super::role::Role;
 
 /// What a name without a dot means at some place in the file.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,7 +33,7 @@ impl Setting {
             "partition" => Self { role: Role::Partitioner, ..self },
             "params" => Self { in_params: self.role == Role::Job, ..self },
             "steps" => Self { role: Role::Tasklet, ..self },
-            "read" => Self { role: Role::Reader, bare: Bare::Nothing, in_partition, ..self },
+            "read" | "since" => Self { role: Role::Reader, bare: Bare::Nothing, in_partition, ..self },
             "process" => Self { role: Role::Processor, bare: Bare::Field, in_partition, ..self },
             "write" | "sums" => Self { role: Role::Writer, bare: Bare::Field, in_partition, ..self },
             "decision" => Self { role: Role::Decider, bare: Bare::Metric, ..self },

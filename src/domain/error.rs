@@ -136,6 +136,12 @@ impl Error {
         self
     }
 
+    /// Puts a remark after the message, in brackets.
+    pub(crate) fn noting(mut self, remark: impl fmt::Display) -> Self {
+        self.0.message += &format!(" ({remark})");
+        self
+    }
+
     /// Puts the place in front of the message.
     pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);

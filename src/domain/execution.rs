@@ -377,3 +377,12 @@ impl<'a> Ending<'a> {
         Self { status, exit_status, exit_message, started_at: stamp(start), ended_at: end.map(stamp) }
     }
 }
+
+impl std::ops::AddAssign for TimeSpent {
+    fn add_assign(&mut self, other: Self) {
+        self.reading += other.reading;
+        self.processing += other.processing;
+        self.writing += other.writing;
+        self.waiting += other.waiting;
+    }
+}

@@ -33,5 +33,6 @@ pub(crate) use secrets::{
 pub use status::Status;
 pub(crate) use step_path::StepPath;
 pub(crate) use stop::Stop;
+pub(crate) use value::write_scaled;
 pub use value::{Type, Value};
 pub(crate) use zone::Zone;

@@ -234,7 +234,7 @@ impl<'a> Value<'a> {
 
 /// Writes `digits` with a point before the last `scale` of them, of which there are at most 28.
 #[inline]
-fn write_scaled(digits: i64, scale: u32, out: &mut Vec<u8>) {
+pub(crate) fn write_scaled(digits: i64, scale: u32, out: &mut Vec<u8>) {
     let (mut rest, scale) = (digits.unsigned_abs(), scale as usize);
     let count = (rest.checked_ilog10().unwrap_or(0) as usize).max(scale) + 1;
     let (start, sign) = (out.len(), usize::from(digits < 0));

@@ -22,6 +22,7 @@ mod publication;
 mod remote;
 mod retry;
 mod run;
+mod sample;
 mod sealed_by_name;
 mod step;
 mod tasklet;

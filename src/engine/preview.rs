@@ -8,25 +8,14 @@ use super::{
     operator::{Operated, OperatorError},
     place::Place,
     run::{Facts, Run},
+    sample::{Preview, sample},
 };
 use crate::{
     definition::{Body, Job, Sources},
     domain::{Context, Error, Result, Stop, guard, now, text::suggest},
-    item::{
-        Batch, Checkpoint, Chunk, Fate, StepContext,
-        processor::{Pipeline, Processor},
-    },
+    item::StepContext,
     repository::{Instance, Repository},
 };
-
-const MAX_BAD_RECORDS: usize = 20;
-
-#[derive(Default)]
-pub(crate) struct Preview {
-    pub items: Vec<Context>,
-    /// Bad records, and what the preview left out.
-    pub notes: Vec<String>,
-}
 
 struct Unrecorded;
 
@@ -81,7 +70,7 @@ pub(crate) fn preview(
         host: None,
     });
     let (mut preview, secrets) = (Preview::default(), &run.facts.secrets);
-    let read = guard(|| read_items(chunk, &first_partition(&run, id, &mut preview)?, limit, calls, &mut preview));
+    let read = guard(|| sample(chunk, &first_partition(&run, id, &mut preview)?, limit, calls, &mut preview));
     read.map_err(|error| Error::fatal(secrets.mask(&error.to_string())))?;
     let (items, notes) = (
         preview.items.iter().map(|item| secrets.mask_context(item)),
@@ -109,54 +98,4 @@ fn first_partition(run: &Arc<Run>, id: &str, preview: &mut Preview) -> Result<St
         place.env.extend(env);
     }
     Ok(context(&place))
-}
-
-fn read_items(chunk: &Chunk, context: &StepContext, limit: usize, calls: bool, preview: &mut Preview) -> Result<()> {
-    let reach = chunk
-        .process
-        .iter()
-        .position(|processor| processor.options.calls_out() && !calls)
-        .unwrap_or(chunk.process.len());
-    if reach < chunk.process.len() {
-        preview.notes.push(format!(
-            "stopped short of processor {}, which calls other code; add --call to include it",
-            reach + 1
-        ));
-    }
-    let mut reader = chunk.read.options.build(context)?;
-    let fields = reader.open(context, &Checkpoint::default())?;
-    let processors =
-        chunk.process[..reach].iter().filter(|processor| !matches!(processor.options, Processor::Throttle(_)));
-    let mut pipeline = Pipeline::new(context, processors, fields.clone(), Default::default());
-    let (mut batch, label, mut count, mut bad) = (Batch::default(), chunk.read.options.label().into(), 0, 0);
-    let mut read = || {
-        pipeline.open()?;
-        while preview.items.len() < limit
-            && bad < MAX_BAD_RECORDS
-            && batch.read_from(&mut *reader, fields.width(), (&label, count + 1))?
-        {
-            if matches!(batch.records[0].fate, Fate::Kept) {
-                pipeline.process(&mut batch, 0, &mut Err).map_err(|error| error.at(batch.place(0)))?;
-            }
-            match (&batch.records[0].fate, pipeline.output()) {
-                (Fate::Kept, Some(fields)) => preview.items.push(batch.item(0, fields).iter().collect()),
-                (Fate::Refused(_, error), _) if chunk.skip.is_none() => return Err(error.clone().at(batch.place(0))),
-                (Fate::Refused(_, error), _) => {
-                    preview.notes.push(format!(
-                        "a bad record, which counts towards the skip limit: {}: {error}",
-                        batch.place(0)
-                    ));
-                    bad += 1;
-                }
-                _ => {}
-            }
-            batch.clear();
-            count += 1;
-        }
-        // A misspelt field in these would otherwise show only in a run.
-        let Some(fields) = pipeline.output().filter(|_| reach == chunk.process.len()) else { return Ok(()) };
-        let conditions = chunk.write.iter().filter_map(|route| route.when.as_ref());
-        conditions.chain(chunk.sums.values()).try_for_each(|later| later.compile(context.scope(), fields).map(drop))
-    };
-    read().and(pipeline.close()).and(reader.close())
 }

@@ -3,16 +3,17 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File, TryLockError},
-    io::{self, Read},
-    os::unix::fs::MetadataExt,
+    io::{self, BufWriter, Read},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown},
     path::{Path, PathBuf},
 };
 
+use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{At, Error, Result, StepExecution, crash_point, text::shorten},
-    store::sync_folder_of,
+    store::{create_folders, is_gzip, sync_folder_of},
 };
 
 /// A hidden file beside the target, which no glob picks up.
@@ -63,12 +64,6 @@ impl Drop for Claim {
     }
 }
 
-fn create_folders(folder: &Path) -> io::Result<()> {
-    let missing: Vec<&Path> = folder.ancestors().take_while(|above| !above.exists()).collect();
-    fs::create_dir_all(folder)?;
-    missing.into_iter().try_for_each(sync_folder_of)
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Publication {
     pub staged: PathBuf,
@@ -98,52 +93,93 @@ impl Publication {
         } else if !self.staged.exists() && has_length(&self.target) {
             Ok(())
         } else {
-            Err(Error::fatal("its finished copy is gone or has changed; start the step again with --from"))
+            Err(Error::start_over("its finished copy is gone or has changed", None))
         }
     }
 
+    /// Puts a copy of the staged file's start in the target's place, and leaves the staged file as it is.
     pub fn show(&self) -> Result<()> {
         let copy = self.staged.with_extension("shown");
-        let shown = copy_start(&self.staged, &copy, self.length).and_then(|_| keep_permissions(&self.target, &copy));
-        shown
-            .and_then(|()| fs::rename(&copy, &self.target))
-            .inspect_err(|_| drop(fs::remove_file(&copy)))
-            .at(self.target.display())
+        let show = || {
+            create_like(&self.target, &copy)?;
+            match is_gzip(&self.target) {
+                true => gzip(File::open(&self.staged)?.take(self.length), &copy)?,
+                false => copy_start(&self.staged, &copy, self.length)?,
+            }
+            File::open(&copy)?.sync_data()?;
+            keep_permissions(&self.target, &copy)?;
+            fs::rename(&copy, &self.target)
+        };
+        show().inspect_err(|_| drop(fs::remove_file(&copy))).at(self.target.display())
     }
 }
 
-/// A file that replaces another is no more readable than that was.
-pub(super) fn keep_permissions(old: &Path, new: &Path) -> io::Result<()> {
-    old.metadata().map_or(Ok(()), |old| fs::set_permissions(new, old.permissions()))
+/// A file that replaces another gets its group and mode, and its owner where that is allowed. If the group can't be
+/// kept, the new file's group gets only what everybody has.
+fn keep_permissions(old: &Path, new: &Path) -> io::Result<()> {
+    let Ok(old) = old.metadata() else { return Ok(()) };
+    let has_group = chown(new, Some(old.uid()), Some(old.gid())).or_else(|_| chown(new, None, Some(old.gid()))).is_ok();
+    let mode = match has_group || new.metadata()?.gid() == old.gid() {
+        true => old.mode(),
+        false => old.mode() & !0o070 | (old.mode() & 0o007) << 3,
+    };
+    fs::set_permissions(new, fs::Permissions::from_mode(mode))
 }
 
-pub(super) fn copy_start(from: &Path, to: &Path, length: u64) -> io::Result<u64> {
-    io::copy(&mut File::open(from)?.take(length), &mut File::create(to)?)
+/// Creates a file unless it exists. If it is to replace the target, only its owner can read it until then.
+pub(super) fn create_like(target: &Path, path: &Path) -> io::Result<()> {
+    let mode = if target.exists() { 0o600 } else { 0o666 };
+    fs::OpenOptions::new().append(true).create(true).mode(mode).open(path).map(drop)
 }
 
-/// The part of a chunk step's checkpoint that says which files it has left about.
+pub(super) fn copy_start(from: &Path, to: &Path, length: u64) -> io::Result<()> {
+    io::copy(&mut File::open(from)?.take(length), &mut File::create(to)?).map(drop)
+}
+
+pub(super) fn gzip(mut plain: impl Read, packed: &Path) -> io::Result<()> {
+    let mut encoder = GzEncoder::new(BufWriter::new(File::create(packed)?), Compression::default());
+    io::copy(&mut plain, &mut encoder)?;
+    encoder.finish()?.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
+}
+
+/// The part of a chunk step's checkpoint that says what it has left about.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Scratch {
-    pub files: Vec<PathBuf>,
-    pub targets: Vec<PathBuf>,
+    files: Vec<PathBuf>,
+    targets: Vec<PathBuf>,
+    /// Those that hold its spills, and nothing else.
+    #[serde(default)]
+    pub folders: Vec<PathBuf>,
 }
 
 impl Scratch {
+    pub fn add_file(&mut self, staged: &Path, target: &Path) {
+        if !self.files.iter().any(|known| known == staged) {
+            self.files.push(staged.into());
+            self.targets.push(target.into());
+        }
+    }
+
+    /// With whatever was made from the staged files.
     pub fn remove_files(&self) {
-        self.files.iter().for_each(|file| drop(fs::remove_file(file)));
+        let forms = self
+            .files
+            .iter()
+            .flat_map(|file| ["part", "built", "zipped", "shown"].map(|form| file.with_extension(form)));
+        forms.for_each(|file| drop(fs::remove_file(file)));
+        self.folders.iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
+    }
+
+    /// With the lock files that killed runs have left. Taking a claim and dropping it leaves a live run's alone.
+    pub fn remove_all(&self) {
+        self.remove_files();
+        let locked = self.targets.iter().filter(|target| beside(target, "lock").exists());
+        locked.for_each(|target| drop(Claim::take(target)));
     }
 }
 
 /// Removes the half-written files of a step that will never be resumed.
 pub(super) fn discard_staged(step: &StepExecution) {
     let scratch = step.checkpoint.as_ref().and_then(|checkpoint| Scratch::deserialize(checkpoint.get("scratch")?).ok());
-    if let Some(scratch) = scratch {
-        scratch.remove_files();
-        // Taking a claim and dropping it clears a killed run's lock file, and leaves a live run's alone.
-        scratch
-            .targets
-            .iter()
-            .filter(|target| beside(target, "lock").exists())
-            .for_each(|target| drop(Claim::take(target)));
-    }
+    scratch.iter().for_each(Scratch::remove_all);
 }

@@ -22,16 +22,17 @@ impl Tries {
         Ok(Self { limit: limit.get(step.scope())?, backoff, used: 0 })
     }
 
+    pub fn are_allowed(&self) -> bool {
+        self.limit > 0
+    }
+
     /// Waits before the next try, or gives the error back if there is none.
     pub fn wait(&mut self, error: Error, step: &StepContext) -> Result<()> {
         match self.used {
             _ if error.kind() == ErrorKind::Interrupted || step.is_stopping() => return Err(error),
             0 if self.limit == 0 => return Err(error),
             used if used >= self.limit => {
-                return Err(Error::new(
-                    error.kind(),
-                    format_args!("{error} (gave up after {})", counted(used + 1, "attempt")),
-                ));
+                return Err(error.noting(format_args!("gave up after {}", counted(used + 1, "attempt"))));
             }
             _ => self.used += 1,
         }

@@ -1,7 +1,7 @@
 //! Binds an expression's names to values and to positions in an item.
 
 use super::{
-    Expression, Name, Scope,
+    Expression, Name, Scope, SourceProperty,
     functions::Returns,
     node::{Application, Node, Slots},
     syntax::{Operation, Tree},
@@ -12,6 +12,11 @@ use crate::domain::{Error, Result, Type, Value};
 pub(crate) trait FieldNames {
     /// A field's slot and, where it is known, its type. None where there is no item.
     fn locate(&self, name: &str) -> Option<Result<(usize, Option<Type>)>>;
+
+    /// The same for an aggregate, by its source.
+    fn locate_aggregate(&self, _source: &str) -> Option<(usize, Option<Type>)> {
+        None
+    }
 }
 
 /// Stands in for the item outside a chunk.
@@ -27,6 +32,10 @@ impl Slots for NoFields {
     fn slot(&self, _: usize) -> Value<'_> {
         Value::Null
     }
+
+    fn source(&self, _: SourceProperty) -> Value<'_> {
+        Value::Null
+    }
 }
 
 /// An expression ready to be evaluated for each item.
@@ -40,7 +49,7 @@ pub(crate) struct Compiled {
 
 impl Compiled {
     pub(super) fn new(expression: &Expression, scope: &dyn Scope, fields: &dyn FieldNames) -> Result<Self> {
-        let mut binder = Binder { scope, fields, inputs: Vec::new() };
+        let mut binder = Binder { source: expression.source(), scope, fields, inputs: Vec::new() };
         let (root, kind) = binder.bind(&expression.tree)?;
         Ok(Self { expression: expression.clone(), root, kind, inputs: binder.inputs })
     }
@@ -65,6 +74,7 @@ impl Compiled {
     pub fn explain(&self, item: &dyn Slots) -> String {
         self.expression.annotate(|name| match self.inputs.iter().find(|(known, _)| known == name)? {
             (_, Node::Slot(slot)) => Some(item.slot(*slot).literal()),
+            (_, Node::Source(property)) => Some(item.source(*property).literal()),
             (_, Node::Constant(value)) => Some(value.literal()),
             _ => None,
         })
@@ -77,6 +87,7 @@ impl Compiled {
 }
 
 struct Binder<'a> {
+    source: &'a str,
     scope: &'a dyn Scope,
     fields: &'a dyn FieldNames,
     inputs: Vec<(Name, Node)>,
@@ -90,6 +101,17 @@ impl Binder<'_> {
         };
         match tree {
             Tree::Literal(value) => Ok(constant(value.clone())),
+            Tree::Name(name @ Name::Source(property), _) => {
+                self.inputs.push((name.clone(), Node::Source(*property)));
+                Ok((
+                    Node::Source(*property),
+                    Some(if *property == SourceProperty::Line { Type::Int } else { Type::Text }),
+                ))
+            }
+            Tree::Aggregate(syntax, _) => {
+                let found = self.fields.locate_aggregate(&self.source[syntax.whole.clone()]);
+                found.map(|(slot, kind)| (Node::Slot(slot), kind)).ok_or_else(|| Error::fatal("there is no group here"))
+            }
             Tree::Name(name, _) => {
                 let field = if let Name::Bare(field) = name { self.fields.locate(field) } else { None };
                 let Some((slot, kind)) = field.transpose()? else {

@@ -1,12 +1,20 @@
 //! The functions of the expression language.
 
-use std::{borrow::Cow, cell::RefCell, cmp::Ordering, collections::HashMap, fmt::Write, ops::RangeInclusive};
+use std::{
+    borrow::Cow,
+    cmp::Ordering,
+    collections::HashMap,
+    fmt::Write,
+    ops::RangeInclusive,
+    sync::{Arc, OnceLock},
+};
 
 use chrono::{
     Datelike, Months, NaiveDate, NaiveTime,
     format::{Fixed, Item, Numeric, Pad, StrftimeItems},
 };
 use deunicode::AsciiChars;
+use parking_lot::Mutex;
 use regex::Regex;
 use rust_decimal::Decimal;
 use serde_json::value::RawValue;
@@ -129,17 +137,23 @@ impl Function {
     }
 }
 
-/// Keeps the last pattern compiled: it is nearly always the same for every item.
+/// Keeps patterns compiled. The first is nearly always the only one, and takes no lock.
 #[derive(Default)]
-pub(super) struct PatternCache(RefCell<Option<(String, Regex)>>);
+pub(super) struct PatternCache {
+    first: OnceLock<(String, Regex)>,
+    last: Mutex<Option<Arc<(String, Regex)>>>,
+}
 
 impl PatternCache {
     pub fn with<T>(&self, key: &str, source: impl FnOnce() -> String, work: impl FnOnce(&Regex) -> T) -> Result<T> {
-        let mut cached = self.0.borrow_mut();
-        match &*cached {
-            Some((known, regex)) if known == key => Ok(work(regex)),
-            _ => Ok(work(&cached.insert((key.into(), Regex::new(&source())?)).1)),
+        if let Some((_, regex)) = self.first.get().filter(|(known, _)| known == key) {
+            return Ok(work(regex));
         }
+        let known = self.last.lock().clone().filter(|last| last.0 == key);
+        let compiled = known.map_or_else(|| Regex::new(&source()).map(|regex| Arc::new((key.into(), regex))), Ok)?;
+        self.first.get_or_init(|| (*compiled).clone());
+        *self.last.lock() = Some(compiled.clone());
+        Ok(work(&compiled.1))
     }
 }
 

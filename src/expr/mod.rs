@@ -1,6 +1,8 @@
 //! Expressions and templates: parsed when a job is loaded, compiled when a step starts.
 
+mod aggregate;
 mod compile;
+mod forms;
 mod functions;
 mod names;
 mod node;
@@ -12,10 +14,12 @@ mod tests;
 
 use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
 
+pub(crate) use aggregate::AggregateFunction;
 pub(crate) use compile::{Compiled, FieldNames, NoFields};
+pub(crate) use forms::{AggregateCall, Aggregating, SortKey};
 pub(crate) use names::{Name, Scope, SourceProperty, StepProperty};
 pub(crate) use node::Slots;
-pub(crate) use operators::{add, cast};
+pub(crate) use operators::{add, cast, divide, is_quotient};
 pub(crate) use template::{FromText, Template, Templated};
 
 use crate::domain::{At, Result, Value};
@@ -30,6 +34,14 @@ pub(crate) struct Expression {
 impl Expression {
     /// The name under which an expression asks to be deserialised, so that a loader can check it in its place.
     pub const MARKER: &'static str = "$expression";
+
+    fn parse(source: &str, grammar: syntax::Grammar) -> Result<Self, String> {
+        let source = source.trim();
+        let tree = syntax::parse(source, grammar).map_err(|fault| {
+            format!("the expression `{}` doesn't parse: {fault}", crate::domain::text::excerpt(source))
+        })?;
+        Ok(Self { source: source.into(), tree: Arc::new(tree) })
+    }
 
     pub fn source(&self) -> &str {
         &self.source
@@ -76,11 +88,7 @@ impl FromStr for Expression {
     type Err = String;
 
     fn from_str(source: &str) -> Result<Self, String> {
-        let source = source.trim();
-        let tree = syntax::parse(source).map_err(|fault| {
-            format!("the expression `{}` doesn't parse: {fault}", crate::domain::text::excerpt(source))
-        })?;
-        Ok(Self { source: source.into(), tree: Arc::new(tree) })
+        Self::parse(source, syntax::Grammar::Plain)
     }
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::{
     functions::{Arguments, Body, PatternCache},
+    names::SourceProperty,
     operators::{Arithmetic, cast, compare},
     syntax::Operation,
 };
@@ -12,11 +13,15 @@ use crate::domain::{Error, Result, Value, Zone};
 /// The cells of one item, by position.
 pub(crate) trait Slots {
     fn slot(&self, at: usize) -> Value<'_>;
+
+    /// Where it was read.
+    fn source(&self, property: SourceProperty) -> Value<'_>;
 }
 
 pub(super) enum Node {
     Constant(Value<'static>),
     Slot(usize),
+    Source(SourceProperty),
     Apply(Box<Application>),
 }
 
@@ -33,6 +38,7 @@ impl Node {
         match self {
             Self::Constant(value) => Ok(value.borrowed()),
             Self::Slot(at) => Ok(item.slot(*at)),
+            Self::Source(property) => Ok(item.source(*property)),
             Self::Apply(application) => application.evaluate(item),
         }
     }

@@ -49,6 +49,15 @@ pub(crate) fn add(left: &Value, right: &Value) -> Result<Value<'static>> {
     Arithmetic::Add.apply(left, right)
 }
 
+pub(crate) fn divide(left: &Value, right: &Value) -> Result<Value<'static>> {
+    Arithmetic::Divide.apply(left, right)
+}
+
+/// Whether it has the many places of a division that didn't come out even, and so is inexact already.
+pub(crate) fn is_quotient(number: Decimal) -> bool {
+    number.scale() > 9 && number.mantissa().abs() >= 10i128.pow(18)
+}
+
 impl Arithmetic {
     #[inline]
     pub fn apply(self, left: &Value, right: &Value) -> Result<Value<'static>> {
@@ -97,7 +106,6 @@ impl Arithmetic {
             // The library forgets the scale when an operand is zero, and rounds when it runs out of digits.
             // Rounding is tolerated only in the far places of a quotient, which was inexact already.
             result.rescale(scale.min(Decimal::MAX_SCALE));
-            let is_quotient = |number: Decimal| number.scale() > 9 && number.mantissa().abs() >= 10i128.pow(18);
             if result.scale() < scale && !is_quotient(a) && !is_quotient(b) {
                 return self.without_trailing_zeros(a, b);
             }

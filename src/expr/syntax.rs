@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{
+    aggregate::{AggregateFunction, AggregateSyntax},
     functions::{self, Function},
     names::Name,
     operators::{Arithmetic, Comparison},
@@ -18,6 +19,14 @@ pub(super) enum Tree {
     Literal(Value<'static>),
     Name(Name, Range<usize>),
     Apply(Operation, Vec<Tree>),
+    Aggregate(AggregateSyntax, Vec<Tree>),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Grammar {
+    Plain,
+    WithAggregates,
+    InsideAggregate,
 }
 
 #[derive(Clone, Debug)]
@@ -50,7 +59,17 @@ impl Tree {
         match self {
             Self::Literal(_) => {}
             Self::Name(name, place) => found.push((name, place.clone())),
-            Self::Apply(_, operands) => operands.iter().for_each(|operand| operand.collect_names(found)),
+            Self::Apply(_, operands) | Self::Aggregate(_, operands) => {
+                operands.iter().for_each(|operand| operand.collect_names(found))
+            }
+        }
+    }
+
+    pub fn collect_aggregates<'a>(&'a self, found: &mut Vec<&'a AggregateSyntax>) {
+        match self {
+            Self::Literal(_) | Self::Name(..) => {}
+            Self::Apply(_, operands) => operands.iter().for_each(|operand| operand.collect_aggregates(found)),
+            Self::Aggregate(syntax, _) => found.push(syntax),
         }
     }
 
@@ -71,8 +90,8 @@ enum Token<'a> {
 
 type Parsed<T> = Result<T, String>;
 
-pub(super) fn parse(source: &str) -> Parsed<Tree> {
-    let mut parser = Parser { source, token: Token::End, place: 0..0, last_end: 0, depth: 0 };
+pub(super) fn parse(source: &str, grammar: Grammar) -> Parsed<Tree> {
+    let mut parser = Parser { source, grammar, token: Token::End, place: 0..0, last_end: 0, depth: 0 };
     parser.advance()?;
     let tree = parser.expression(0)?;
     if parser.token == Token::End { Ok(tree) } else { Err(parser.unexpected("an operator or the end")) }
@@ -80,6 +99,7 @@ pub(super) fn parse(source: &str) -> Parsed<Tree> {
 
 struct Parser<'a> {
     source: &'a str,
+    grammar: Grammar,
     token: Token<'a>,
     place: Range<usize>,
     last_end: usize,
@@ -297,12 +317,50 @@ impl<'a> Parser<'a> {
             }
             (_, Token::Symbol("(")) => {
                 self.advance()?;
+                if let Some(function) = AggregateFunction::named(&lower) {
+                    return self.aggregate(function, &lower, start);
+                }
                 let function = functions::find(word)?;
                 let arguments = self.arguments()?;
                 function.check_arity(arguments.len()).map(|()| Tree::Apply(Operation::Call(function), arguments))
             }
             _ => self.name(word.into(), false, start),
         }
+    }
+
+    /// What follows an aggregate's opening bracket.
+    fn aggregate(&mut self, mut function: AggregateFunction, name: &str, start: usize) -> Parsed<Tree> {
+        match std::mem::replace(&mut self.grammar, Grammar::InsideAggregate) {
+            Grammar::WithAggregates => {}
+            Grammar::Plain => return Err(format!("`{name}` is an aggregate, which can stand only in `group.set`")),
+            Grammar::InsideAggregate => return Err(format!("the aggregate `{name}` can't stand inside another")),
+        }
+        let is_count = function == AggregateFunction::Count;
+        let is_field_called_distinct = self.source[self.place.end..].trim_start().starts_with([')', ',']);
+        if !is_field_called_distinct && self.eat("distinct")? {
+            function = if is_count {
+                AggregateFunction::CountDistinct
+            } else {
+                return Err("only `count` takes DISTINCT".into());
+            };
+        }
+        let wanted = match function {
+            AggregateFunction::Count if self.eat("*")? => 0,
+            AggregateFunction::StringAgg => 2,
+            _ => 1,
+        };
+        let (mut operands, mut arguments) = (Vec::new(), Vec::new());
+        for at in 0..wanted {
+            if at > 0 && !self.eat(",")? {
+                return Err(self.unexpected("`,` and the separator"));
+            }
+            let from = self.place.start;
+            operands.push(self.expression(0)?);
+            arguments.push(from..self.last_end);
+        }
+        self.expect(")")?;
+        self.grammar = Grammar::WithAggregates;
+        Ok(Tree::Aggregate(AggregateSyntax { function, whole: start..self.last_end, arguments }, operands))
     }
 
     fn name(&mut self, first: String, quoted: bool, start: usize) -> Parsed<Tree> {

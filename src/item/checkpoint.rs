@@ -21,6 +21,11 @@ impl Checkpoint {
         Self(Some(Arc::new(move || serde_json::to_value(&state))))
     }
 
+    /// For a state that costs something to work out.
+    pub(crate) fn lazy(state: impl Fn() -> serde_json::Result<Json> + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(state)))
+    }
+
     /// The state, or None when the step starts from scratch.
     pub fn get<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         serde_json::from_value(self.to_json()?).at("the checkpoint can't be read")

@@ -70,6 +70,11 @@ impl Fields {
         field.slot
     }
 
+    /// A further cell, which no name reaches.
+    pub(crate) fn reserve_slot(&mut self) {
+        self.width += 1;
+    }
+
     pub(crate) fn append(&mut self, name: &str, kind: Option<Type>) -> Result<usize> {
         self.refuse_repeat(name).map(|()| self.put(name, kind))
     }

@@ -5,16 +5,17 @@ use std::{borrow::Cow, fmt};
 use serde::de::{self, Deserializer, MapAccess};
 use serde_json::value::RawValue;
 
-use crate::domain::Value;
+use crate::domain::{Error, Result, Value};
 
 pub(crate) type Entries<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
 
-pub(crate) fn parse(text: &str) -> Result<Entries<'_>, String> {
+pub(crate) fn parse(text: &str) -> Result<Entries<'_>> {
     let mut parser = serde_json::Deserializer::from_str(text);
     let parsed = parser.deserialize_map(Object).and_then(|entries| parser.end().map(|()| entries));
     parsed.map_err(|error| {
-        let hint = if text.starts_with('[') { "; a file that is one array needs the `json` reader" } else { "" };
-        format!("not a JSON object: {}{hint}", error.to_string().replace(" at line 1 column", " at column"))
+        // The parser counts the record's lines, not the file's.
+        let error = Error::parse(format!("not a JSON object: {error}").replace(" at line 1 column", " at column"));
+        if text.starts_with('[') { error.hint("a file that is one array needs the `json` reader") } else { error }
     })
 }
 

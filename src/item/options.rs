@@ -39,6 +39,11 @@ impl<T> Sourced<T> {
         Ok(xxh3_64(all.as_bytes()))
     }
 
+    /// Each scalar as it was written, with the keys that lead to it.
+    pub fn scalars(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.scalars.iter().map(|(path, text)| (path.as_str(), text.as_str()))
+    }
+
     /// The text of one of the component's own options.
     pub fn written(&self, option: &str) -> Option<&str> {
         self.scalars.iter().find(|(path, _)| path.splitn(3, '/').nth(2) == Some(option)).map(|(_, text)| text.as_str())
@@ -157,8 +162,8 @@ pub(crate) trait Components: Send + Sync {
 /// The character between the fields of a CSV file.
 pub(crate) struct Delimiter(pub u8);
 
-/// The character around a CSV field, if there is one.
-pub(crate) struct Quote(pub Option<u8>);
+/// A CSV file's quote or escape, if it has one.
+pub(crate) struct OptionalSign(pub Option<u8>);
 
 fn punctuation(text: &str) -> Option<u8> {
     match text.as_bytes() {
@@ -175,10 +180,10 @@ impl FromText for Delimiter {
     }
 }
 
-impl FromText for Quote {
+impl FromText for OptionalSign {
     fn from_text(text: &str) -> Result<Self, String> {
-        let quote = if text == "none" { Some(None) } else { punctuation(text).map(Some) };
-        quote.map(Self).ok_or_else(|| format!("`{text}` can't be a quote; give one ASCII sign, or none"))
+        let sign = if text == "none" { Some(None) } else { punctuation(text).map(Some) };
+        sign.map(Self).ok_or_else(|| format!("`{text}` can't be a quote or an escape; give one ASCII sign, or none"))
     }
 }
 
@@ -194,3 +199,45 @@ pub(crate) struct Plain {
 impl Plain {
     pub const MARKER: &'static str = "$plain";
 }
+
+/// What the widths and positions of a fixed-width file count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Units {
+    #[default]
+    Characters,
+    /// In the file's encoding.
+    Bytes,
+}
+
+impl FromText for Units {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "characters" => Ok(Self::Characters),
+            "bytes" => Ok(Self::Bytes),
+            _ => Err(format!("`{text}` is not a unit; choose characters or bytes")),
+        }
+    }
+}
+
+/// Declares the kinds of a component, each with its options, all of which have one trait.
+macro_rules! one_of {
+    ($(#[$doc:meta])* $component:ident: $shared:ident { $($kind:ident($options:ty),)* }) => {
+        $(#[$doc])*
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(rename_all = "snake_case")]
+        pub(crate) enum $component {
+            $($kind(Box<$options>),)*
+        }
+
+        impl std::ops::Deref for $component {
+            type Target = dyn $shared;
+
+            fn deref(&self) -> &Self::Target {
+                match self {
+                    $(Self::$kind(options) => &**options,)*
+                }
+            }
+        }
+    };
+}
+pub(super) use one_of;

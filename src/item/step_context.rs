@@ -74,6 +74,11 @@ impl StepContext {
         self.stop.is_requested()
     }
 
+    /// For a reader whose preamble and footer are not the step's.
+    pub(crate) fn apart(&self) -> Self {
+        Self { values: Arc::default(), ..self.clone() }
+    }
+
     pub(crate) fn scope(&self) -> &dyn Scope {
         &*self.scope
     }

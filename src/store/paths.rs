@@ -70,7 +70,21 @@ pub(crate) fn is_gzip(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
+/// Creates the folder and those above it, so that they survive a power cut.
+pub(crate) fn create_folders(folder: &Path) -> std::io::Result<()> {
+    let missing: Vec<&Path> = folder.ancestors().take_while(|above| !above.exists()).collect();
+    std::fs::create_dir_all(folder)?;
+    missing.into_iter().try_for_each(sync_folder_of)
+}
+
 /// Makes a new name, or a rename, survive a power cut.
 pub(crate) fn sync_folder_of(file: &Path) -> std::io::Result<()> {
     file.parent().map_or(Ok(()), |folder| std::fs::File::open(folder)?.sync_all())
+}
+
+/// Sets the disk to work on a part of a file, without waiting for it.
+pub(crate) fn start_writing_back(file: &std::fs::File, part: std::ops::Range<u64>) {
+    // This advice starts the write-back of dirty pages, and drops only those that are clean already.
+    let length = std::num::NonZeroU64::new(part.end - part.start);
+    let _ = rustix::fs::fadvise(file, part.start, length, rustix::fs::Advice::DontNeed);
 }

@@ -105,11 +105,6 @@ impl Secrets {
         refusal.map_or(Ok(checkpoint), |refusal| Err(refusal.at("the checkpoint")))
     }
 
-    /// Like `open`, in place. What can't be opened is replaced by the reason, which no one can take for a checkpoint.
-    pub fn unseal(&self, checkpoint: &mut Json) {
-        *checkpoint = self.open(checkpoint).unwrap_or_else(|refusal| refusal.to_string().into());
-    }
-
     /// Text that looks like a seal is sealed in turn, so that it too comes back as it is.
     fn seal_text(&self, text: &str) -> String {
         let sealed = pieces(text).map(|piece| match piece {

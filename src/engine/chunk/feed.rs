@@ -1,242 +1,197 @@
-//! The reading thread, which fills batches of whole chunks ahead of the step.
+//! The reading thread, which fills frames ahead of the commits and hands them to the workers. They come back in order.
 
 use std::{
     sync::{
         Arc,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender, TrySendError},
+        mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
     },
     time::{Duration, Instant},
 };
 
+use rayon::ThreadPool;
+
+use super::workers::{self, Worked, Workshop};
 use crate::{
     domain::{Error, ErrorKind, Result, Stop, guard},
     engine::retry::Tries,
-    item::{Batch, Checkpoint, ChunkEnd, Fate, Fields, ItemReader, StepContext, processor::Pipeline, reader::Reader},
+    item::{
+        Checkpoint, Frame, StepContext,
+        frame::Ending,
+        reader::{Opened, Pace, Source},
+    },
 };
 
-/// A slow reader's chunks don't wait longer than this for company.
-const MAX_BATCH_TIME: Duration = Duration::from_millis(100);
-/// Skipped records take no place in a chunk, so a chunk with this much of them is cut into pieces.
-const MAX_SKIPPED_BYTES: usize = 2 << 20;
 /// A reader that is stuck in a call is left behind after this long.
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);
+/// A large frame takes one place in the queue for each so many bytes.
+const BYTES_IN_A_PLACE: usize = 512 << 10;
 
-pub(super) struct Pace {
-    pub size: usize,
-    /// Chunks are added to a batch until it is this large.
-    pub batch_bytes: usize,
-    /// How many bad records can be skipped at most: there is no use in reading past the next.
-    pub skips: u64,
+pub(super) struct FeedOptions {
+    pub checkpoint: Checkpoint,
+    pub pace: Pace,
     pub tries: Tries,
-    pub records_before: u64,
-}
-
-pub(super) struct Failure {
-    pub error: Error,
-    pub retries: u64,
+    /// With 1, the committer does the workers' part.
+    pub threads: usize,
+    /// How many frames may be read ahead.
+    pub places: usize,
 }
 
 enum Message {
-    Opened(Fields),
-    Batch(Batch),
-    /// The reader is closed.
-    Ended(Result<(), Failure>),
+    /// With the retries that it took.
+    Opened(Result<Opened>, u64),
+    Filled(Frame),
+    AtWork(Receiver<Worked>),
+    /// Holds a further place for the frame before it.
+    Filler,
+    Closed(Result<Vec<String>>),
 }
 
 pub(super) struct Feed {
     messages: Receiver<Message>,
-    used: Sender<Batch>,
-    assistance: Sender<Pipeline<'static>>,
+    /// Reading begins when the workshop is sent, and the source is closed when this is dropped.
+    go: Option<Sender<Arc<Workshop>>>,
     stop: Stop,
-    /// Whether the input's last chunk has been handed over, after which a stop changes nothing.
-    is_drained: bool,
+}
+
+/// Waits for a message, but not past a stop.
+fn receive<T>(messages: &Receiver<T>, stop: &Stop) -> Result<T> {
+    loop {
+        match messages.recv_timeout(Stop::POLL) {
+            Ok(message) => return Ok(message),
+            Err(RecvTimeoutError::Timeout) => stop.check()?,
+            Err(RecvTimeoutError::Disconnected) => return Err(out_of_turn()),
+        }
+    }
+}
+
+fn out_of_turn() -> Error {
+    Error::fatal("the reader ended without a word")
 }
 
 impl Feed {
-    pub fn start(reader: &Reader, context: &StepContext, checkpoint: Checkpoint, pace: Pace) -> Result<Self> {
-        let context = StepContext { stop: context.stop.child(None), ..context.clone() };
-        let ((sender, messages), (used, spare)) =
-            (mpsc::sync_channel(if pace.batch_bytes > 1 << 20 { 1 } else { 4 }), mpsc::channel());
-        let (stop, label, reader) = (context.stop.clone(), reader.label().into(), reader.build(&context)?);
-        let (assistance, offered) = mpsc::channel();
-        let reading = Reading {
-            assistance: offered,
-            pipeline: None,
-            reader,
-            context,
-            label,
-            sender,
-            spare,
-            tries: pace.tries,
-            count: pace.records_before,
-            pace,
-            items: 0,
-            width: 0,
-        };
-        std::thread::Builder::new().name("reader".into()).spawn(move || reading.run(&checkpoint))?;
-        Ok(Self { messages, used, assistance, stop, is_drained: false })
+    /// The source works with `context`, whose stop is its own.
+    pub fn start(source: Box<dyn Source>, context: StepContext, options: FeedOptions) -> Result<Self> {
+        let ((sender, messages), (go, awaited)) = (mpsc::sync_channel(options.places), mpsc::channel());
+        let stop = context.stop.clone();
+        let reader = ReadingThread { source, context, options, sender, pool: None };
+        std::thread::Builder::new().name("reader".into()).spawn(move || reader.run(&awaited))?;
+        Ok(Self { messages, go: Some(go), stop })
     }
 
-    fn receive(&self) -> Result<Message, Failure> {
-        let fail = |error| Failure { error, retries: 0 };
+    /// Also gives the retries that it took.
+    pub fn opened(&self) -> (Result<Opened>, u64) {
+        match receive(&self.messages, &self.stop) {
+            Ok(Message::Opened(opened, retries)) => (opened, retries),
+            other => (other.and(Err(out_of_turn())), 0),
+        }
+    }
+
+    pub fn begin(&self, workshop: &Arc<Workshop>) {
+        self.go.iter().for_each(|go| drop(go.send(workshop.clone())));
+    }
+
+    /// The last frame has an ending.
+    pub fn next(&self, workshop: &Workshop, stop: &Stop) -> Result<Worked> {
+        stop.check()?;
         loop {
-            if !self.is_drained || self.stop.is_urgent() {
-                self.stop.check().map_err(fail)?;
-            }
-            match self.messages.recv_timeout(Stop::POLL) {
-                Ok(Message::Ended(Err(failure))) => return Err(failure),
-                Ok(message) => return Ok(message),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(fail(Error::fatal("the reader ended without a word")));
-                }
+            match receive(&self.messages, stop)? {
+                Message::Filled(frame) => return Ok(workshop.work_on(frame)),
+                Message::AtWork(worked) => return receive(&worked, stop),
+                Message::Filler => {}
+                Message::Opened(..) | Message::Closed(_) => return Err(out_of_turn()),
             }
         }
     }
 
-    pub fn opened(&mut self) -> Result<Fields, Failure> {
-        match self.receive()? {
-            Message::Opened(fields) => Ok(fields),
-            _ => Err(Failure { error: Error::fatal("the reader did not open"), retries: 0 }),
-        }
-    }
-
-    /// None when the input has ended and the reader is closed.
-    pub fn next(&mut self) -> Result<Option<Batch>, Failure> {
-        match self.receive()? {
-            Message::Batch(batch) => {
-                self.is_drained = batch.chunks.last().is_some_and(|chunk| chunk.is_last);
-                Ok(Some(batch))
+    /// After the last frame, when a stop changes nothing any more. Gives the source's warnings.
+    pub fn close(&mut self) -> Result<Vec<String>> {
+        self.go = None;
+        loop {
+            if let Message::Closed(closed) = receive(&self.messages, &self.stop.patient())? {
+                return closed;
             }
-            _ if self.is_drained => Ok(None),
-            _ => Err(Failure { error: Error::fatal("the reader ended early"), retries: 0 }),
         }
-    }
-
-    /// Has the reading thread process batches too, whenever it would otherwise wait for the step.
-    pub fn share(&self, stateless: Pipeline<'static>) {
-        let _ = self.assistance.send(stateless);
-    }
-
-    pub fn recycle(&self, mut batch: Batch) {
-        batch.clear();
-        let _ = self.used.send(batch);
     }
 }
 
 impl Drop for Feed {
     fn drop(&mut self) {
         self.stop.request_at_once();
+        self.go = None;
         let deadline = Instant::now() + CLOSE_WITHIN;
         while self.messages.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok() {}
     }
 }
 
-struct Reading {
-    reader: Box<dyn ItemReader>,
+struct ReadingThread {
+    source: Box<dyn Source>,
     context: StepContext,
-    label: Arc<str>,
+    options: FeedOptions,
     sender: SyncSender<Message>,
-    spare: Receiver<Batch>,
-    /// Where a copy of the step's processors may arrive.
-    assistance: Receiver<Pipeline<'static>>,
-    pipeline: Option<Pipeline<'static>>,
-    pace: Pace,
-    /// Of the current chunk.
-    tries: Tries,
-    items: usize,
-    /// The records read since the step began from scratch.
-    count: u64,
-    width: usize,
+    /// Started by the first frame that isn't the whole input.
+    pool: Option<Arc<ThreadPool>>,
 }
 
-impl Reading {
-    fn run(mut self, checkpoint: &Checkpoint) {
-        let opened = guard(|| self.tries.persist(&self.context, || self.reader.open(&self.context, checkpoint)));
-        let result = opened.and_then(|fields| {
-            self.width = fields.width();
-            let _ = self.sender.send(Message::Opened(fields));
-            self.feed().and(guard(|| self.reader.close()))
-        });
-        let Self { reader, sender, tries, .. } = self;
-        drop(reader);
-        let _ = sender.send(Message::Ended(result.map_err(|error| Failure { error, retries: tries.used })));
-    }
-
-    /// The whole chunks before an error are still sent.
-    fn feed(&mut self) -> Result<()> {
-        loop {
-            let (mut batch, start) = (self.spare.try_recv().unwrap_or_default(), Instant::now());
-            let goes_on = guard(|| {
-                while self.read_chunk(&mut batch)? {
-                    if batch.bytes() >= self.pace.batch_bytes || start.elapsed() > MAX_BATCH_TIME {
-                        return Ok(true);
-                    }
-                }
-                Ok(false)
-            });
-            let is_unwanted = !batch.chunks.is_empty() && !self.hand_over(batch);
-            if !goes_on? || is_unwanted {
-                return Ok(());
-            }
+impl ReadingThread {
+    fn run(mut self, go: &Receiver<Arc<Workshop>>) {
+        let (FeedOptions { checkpoint, pace, .. }, mut tries) = (&self.options, self.options.tries);
+        let opened = guard(|| tries.persist(&self.context, || self.source.open(checkpoint, *pace)));
+        let is_open = opened.is_ok();
+        let _ = self.sender.send(Message::Opened(opened, tries.used));
+        if !is_open {
+            return;
         }
+        for workshop in go {
+            while self.send_frame(&workshop) {}
+        }
+        let Self { mut source, sender, .. } = self;
+        let closed = guard(|| source.close()).map(|()| source.warnings());
+        drop(source);
+        let _ = sender.send(Message::Closed(closed));
     }
 
-    /// False if the step has ended.
-    fn hand_over(&mut self, batch: Batch) -> bool {
-        let mut batch = match self.sender.try_send(Message::Batch(batch)) {
-            Err(TrySendError::Full(Message::Batch(batch))) => batch,
-            sent => return sent.is_ok(),
+    /// False after the last.
+    fn send_frame(&mut self, workshop: &Arc<Workshop>) -> bool {
+        let (mut frame, start) = (workshop.empty_frame(), Instant::now());
+        let filled = guard(|| {
+            self.context.stop.patient().check()?;
+            self.fill(&mut frame, workshop.frame_bytes())?;
+            if self.pool.is_none() && self.options.threads > 1 && frame.ending.is_none() {
+                self.pool = Some(workers::pool(self.options.threads)?);
+            }
+            Ok(())
+        });
+        if let Err(error) = filled {
+            frame.ending = Some(Ending::Failure(error));
+        }
+        frame.time = start.elapsed();
+        let (is_last, fillers) = (frame.ending.is_some(), frame.bytes() / BYTES_IN_A_PLACE);
+        let message = match &self.pool {
+            Some(pool) if frame.block.is_some() || workshop.plan.is_some() => {
+                let ((done, worked), workshop) = (mpsc::sync_channel(1), workshop.clone());
+                pool.spawn_fifo(move || drop(done.send(workshop.work_on(frame))));
+                Message::AtWork(worked)
+            }
+            _ => Message::Filled(frame),
         };
-        self.pipeline = self.pipeline.take().or_else(|| self.assistance.try_recv().ok());
-        if let Some(pipeline) = &mut self.pipeline {
-            // A fatal error is left for the step to meet again, in its turn.
-            let whole = batch.chunks.last().map_or(0, |chunk| chunk.records);
-            let is_settled = |record: &usize| {
-                !matches!(batch.records[*record].fate, Fate::Kept)
-                    || pipeline.process(&mut batch, *record, &mut Err).is_ok()
-            };
-            batch.processed_ahead = (0..whole).take_while(is_settled).count();
-        }
-        self.sender.send(Message::Batch(batch)).is_ok()
+        let mut messages = std::iter::once(message).chain(std::iter::repeat_with(|| Message::Filler).take(fillers));
+        messages.all(|message| self.sender.send(message).is_ok()) && !is_last
     }
 
-    /// False if there is nothing more to read.
-    fn read_chunk(&mut self, batch: &mut Batch) -> Result<bool> {
-        let (mut is_last, mut is_doomed, mut skipped_bytes) = (false, false, 0);
-        while self.items < self.pace.size && !is_last && !is_doomed && skipped_bytes < MAX_SKIPPED_BYTES {
-            if self.count.is_multiple_of(1024) || self.pace.batch_bytes == 0 {
-                self.context.stop.check()?;
-            }
-            let before = batch.bytes();
-            match batch.read_from(&mut *self.reader, self.width, (&self.label, self.count + 1)) {
-                Ok(false) => is_last = true,
-                Ok(true) => {
-                    self.count += 1;
-                    if matches!(batch.records.last().map(|record| &record.fate), Some(Fate::Kept)) {
-                        self.items += 1;
-                    } else {
-                        skipped_bytes += batch.bytes() - before + 200;
-                        is_doomed = self.pace.skips == 0;
-                        self.pace.skips = self.pace.skips.saturating_sub(1);
+    /// Each chunk has its own tries.
+    fn fill(&mut self, frame: &mut Frame, bytes: usize) -> Result<()> {
+        let (mut tries, mut chunks) = (self.options.tries, 0);
+        loop {
+            match self.source.fill(frame, bytes) {
+                Err(error) if error.kind() == ErrorKind::Transient => {
+                    if std::mem::replace(&mut chunks, frame.bookmarks.len()) < frame.bookmarks.len() {
+                        tries = self.options.tries;
                     }
+                    tries.wait(error, &self.context)?;
+                    frame.retries += 1;
                 }
-                Err(error) if error.kind() == ErrorKind::Transient => self.tries.wait(error, &self.context)?,
-                Err(error) => return Err(error),
+                filled => return filled,
             }
         }
-        let is_whole = is_last || self.items == self.pace.size;
-        let (reader, fraction) = (self.reader.checkpoint()?, if is_last { Some(1.0) } else { self.reader.progress() });
-        let retries = std::mem::replace(&mut self.tries, self.pace.tries).used;
-        batch.chunks.push(ChunkEnd {
-            records: batch.records.len(),
-            reader,
-            fraction: fraction.filter(|part| part.is_finite()),
-            is_whole,
-            is_last,
-            retries,
-        });
-        self.items = if is_whole { 0 } else { self.items };
-        Ok(!is_last && !is_doomed)
     }
 }

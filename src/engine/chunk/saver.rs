@@ -2,91 +2,107 @@
 //! Doing so for every chunk would cost several times the work itself.
 
 use std::{
+    collections::{BTreeSet, HashMap},
+    fs::File,
+    path::PathBuf,
     sync::mpsc::{self, RecvTimeoutError},
     time::Duration,
 };
 
 use parking_lot::Mutex;
 
-use super::{
-    staged::Staged,
-    state::{Saved, State},
-};
+use super::commit::{Commit, StepCheckpoint};
 use crate::{
-    domain::{Error, Result, crash_point},
+    domain::{At, Error, Pass, Result, TimeSpent, crash_point},
     engine::{
         attempt::Attempt,
         journal::{KeyedSkip, Urgency},
-        publication::Publication,
+        publication::{Publication, Scratch},
     },
     store::sync_folder_of,
 };
 
 const SAVE_EVERY: Duration = Duration::from_millis(200);
 
+/// What a watcher sees of the step between commits.
+#[derive(Clone, Default)]
+pub(super) struct Activity {
+    pub pass: Option<Pass>,
+    pub fraction: Option<f64>,
+    pub time: TimeSpent,
+}
+
 pub(super) struct Saver<'a> {
     attempt: &'a Attempt,
     pub token: String,
-    files: Vec<Staged>,
+    pub scratch: Scratch,
     /// Held for a whole save, so that saves stay in order.
-    saved: Mutex<Saved>,
-    /// The length of each file that is known to be durable; None until its name is.
-    synced: Mutex<Vec<Option<u64>>>,
+    stored: Mutex<StepCheckpoint>,
+    /// The length of each file that is known to be durable, along with its name.
+    synced: Mutex<HashMap<PathBuf, u64>>,
     pending: Mutex<Pending>,
 }
 
 #[derive(Default)]
 struct Pending {
-    state: Option<State>,
+    commit: Option<Commit>,
     skips: Vec<KeyedSkip>,
+    activity: Option<Activity>,
     /// After a failed sync nobody knows what is on the disk, so nothing newer is ever stored.
     failure: Option<Error>,
 }
 
 impl<'a> Saver<'a> {
-    pub fn new<'f>(attempt: &'a Attempt, saved: Saved, files: impl Iterator<Item = &'f Staged>) -> Self {
-        let files: Vec<Staged> = files.cloned().collect();
+    pub fn new(attempt: &'a Attempt, stored: StepCheckpoint) -> Self {
+        let (token, scratch) = (stored.token.clone(), stored.scratch.clone());
         Self {
             attempt,
-            token: saved.token.clone(),
-            synced: Mutex::new(vec![None; files.len()]),
-            files,
-            saved: Mutex::new(saved),
+            token,
+            scratch,
+            stored: Mutex::new(stored),
+            synced: Mutex::default(),
             pending: Mutex::default(),
         }
     }
 
-    pub fn while_running<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn while_running<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let (running, ended) = mpsc::channel::<()>();
+        let save = move || {
+            while ended.recv_timeout(SAVE_EVERY) == Err(RecvTimeoutError::Timeout)
+                && self.save(Urgency::Progress).is_ok()
+            {}
+        };
         std::thread::scope(|threads| {
-            threads.spawn(move || {
-                while ended.recv_timeout(SAVE_EVERY) == Err(RecvTimeoutError::Timeout)
-                    && self.save(Urgency::Progress).is_ok()
-                {}
-            });
+            std::thread::Builder::new().name("saver".into()).spawn_scoped(threads, save)?;
             let _running = running;
             work()
         })
     }
 
     /// Hands over a commit, and tells if an earlier one could not be stored.
-    pub fn offer(&self, state: &State) -> Result<()> {
+    pub fn offer(&self, mut commit: Commit) -> Result<()> {
         let mut pending = self.pending.lock();
-        pending.skips.extend_from_slice(&state.skips);
-        pending.state = Some(State { skips: Vec::new(), ..state.clone() });
+        pending.skips.append(&mut commit.skips);
+        pending.commit = Some(commit);
         pending.failure.clone().map_or(Ok(()), Err)
     }
 
-    /// Makes the files durable as far as the state counts them.
-    pub fn sync(&self, state: &State) -> Result<()> {
+    pub fn report(&self, activity: &Activity) {
+        self.pending.lock().activity = Some(activity.clone());
+    }
+
+    /// Makes the files durable as far as the commit counts them.
+    pub fn sync(&self, commit: &Commit) -> Result<()> {
         let mut synced = self.synced.lock();
-        for ((file, counted), synced) in
-            self.files.iter().zip(state.files.iter().chain(&state.rejects)).zip(synced.iter_mut())
-        {
-            if synced.is_none_or(|length| length < counted.length) {
-                file.sync()?;
-                synced.map_or_else(|| sync_folder_of(&file.path), |_| Ok(()))?;
-                *synced = Some(counted.length);
+        for (path, length) in commit.counted_files() {
+            let known = synced.get(path).copied();
+            if known.is_none_or(|known| known < length) {
+                let sync = || {
+                    File::open(path)?.sync_data()?;
+                    if known.is_none() { sync_folder_of(path) } else { Ok(()) }
+                };
+                sync().at(format_args!("can't sync {}", path.display()))?;
+                synced.insert(path.into(), length);
             }
         }
         Ok(())
@@ -94,52 +110,71 @@ impl<'a> Saver<'a> {
 
     /// The bytes that were synced for a commit that failed will be written over.
     pub fn distrust_syncs(&self) {
-        self.synced.lock().iter_mut().flatten().for_each(|length| *length = 0);
+        self.synced.lock().values_mut().for_each(|length| *length = 0);
     }
 
     pub fn save(&self, urgency: Urgency) -> Result<()> {
-        let mut saved = self.saved.lock();
-        let (state, skips) = {
-            let mut pending = self.pending.lock();
-            pending.failure.clone().map_or(Ok(()), Err)?;
-            (pending.state.take(), std::mem::take(&mut pending.skips))
-        };
-        let Some(state) = state else {
-            return if urgency == Urgency::Progress { Ok(()) } else { self.attempt.save(urgency, skips) };
-        };
-        let stored = self.sync(&state).and_then(|()| {
-            crash_point("files-synced");
-            self.store(&mut saved, state, skips, urgency)
+        let mut stored = self.stored.lock();
+        let (commit, skips, activity) = self.take_pending()?;
+        if commit.is_none() && activity.is_none() && urgency == Urgency::Progress {
+            return Ok(());
+        }
+        let saved = commit.iter().try_for_each(|commit| self.sync(commit)).and_then(|()| {
+            if let Some(commit) = commit {
+                crash_point("files-synced");
+                self.set_commit(&mut stored, commit)?;
+            }
+            self.store(activity, skips, urgency)
         });
-        stored.inspect_err(|error| self.pending.lock().failure = Some(error.clone()))
+        saved.inspect_err(|error| self.pending.lock().failure = Some(error.clone()))
     }
 
-    fn store(&self, saved: &mut Saved, state: State, skips: Vec<KeyedSkip>, urgency: Urgency) -> Result<()> {
-        state.count_in(self.attempt);
-        saved.state = (state.sequence > 0).then_some(state);
-        self.attempt.set_checkpoint(saved)?;
+    fn take_pending(&self) -> Result<(Option<Commit>, Vec<KeyedSkip>, Option<Activity>)> {
+        let mut pending = self.pending.lock();
+        pending.failure.clone().map_or(Ok(()), Err)?;
+        Ok((pending.commit.take(), std::mem::take(&mut pending.skips), pending.activity.take()))
+    }
+
+    fn set_commit(&self, stored: &mut StepCheckpoint, commit: Commit) -> Result<()> {
+        enter_in_record(&commit, self.attempt);
+        stored.commit = commit.has_begun().then_some(commit);
+        self.attempt.set_checkpoint(stored)
+    }
+
+    fn store(&self, activity: Option<Activity>, skips: Vec<KeyedSkip>, urgency: Urgency) -> Result<()> {
+        if let Some(Activity { pass, fraction, time }) = activity {
+            self.attempt.update(|record| {
+                (record.progress.pass, record.progress.fraction, record.progress.time) = (pass, fraction, Some(time));
+            });
+        }
         self.attempt.save(urgency, skips)?;
         crash_point("checkpoint-saved");
         Ok(())
     }
 
-    /// Records that the files are whole. From here on a restart only renames them, and needs no checkpoint row.
-    pub fn record_publishing(&self, state: &State, files: &[Publication]) -> Result<Saved> {
-        let (mut saved, mut pending) = (self.saved.lock(), self.pending.lock());
-        pending.failure.clone().map_or(Ok(()), Err)?;
-        let mut folders = std::collections::BTreeSet::new();
-        files
-            .iter()
-            .filter(|file| folders.insert(file.staged.parent()))
-            .try_for_each(|file| sync_folder_of(&file.staged))?;
+    /// Records that the files are whole. From here on a restart only renames them, and needs neither the spills nor
+    /// the checkpoint row.
+    pub fn record_publishing(&self, commit: Commit, files: &[Publication]) -> Result<()> {
+        let mut stored = self.stored.lock();
+        let (_, skips, activity) = self.take_pending()?;
+        let mut folders = BTreeSet::new();
+        let mut one_in_each_folder = files.iter().filter(|file| folders.insert(file.staged.parent()));
+        one_in_each_folder.try_for_each(|file| sync_folder_of(&file.staged))?;
         crash_point("files-finished");
-        saved.publishing = Some(files.to_vec());
-        let is_relied_on = !files.is_empty() || self.attempt.has_checkpoint_row();
-        let urgency = if is_relied_on { Urgency::Durable } else { Urgency::Confirmed };
-        self.store(&mut saved, state.clone(), std::mem::take(&mut pending.skips), urgency).map(|()| saved.clone())
+        let is_relied_on = !files.is_empty() || !commit.spills.is_empty() || self.attempt.has_checkpoint_row();
+        stored.publishing = Some(files.to_vec());
+        self.set_commit(&mut stored, commit)?;
+        self.store(activity, skips, if is_relied_on { Urgency::Durable } else { Urgency::Confirmed })
     }
+}
 
-    pub fn discard_files(&self) {
-        self.saved.lock().scratch.remove_files();
-    }
+/// Brings the step's record up to a commit.
+pub(super) fn enter_in_record(commit: &Commit, attempt: &Attempt) {
+    attempt.update(|record| {
+        let of_earlier_executions = record.totals.since(record.metrics);
+        record.metrics = commit.totals.since(of_earlier_executions);
+        record.totals = commit.totals;
+        record.context.clone_from(&commit.context);
+        record.progress.position.clone_from(&commit.position);
+    });
 }

@@ -3,51 +3,58 @@
 use std::path::PathBuf;
 
 use crate::{
-    domain::{Error, ErrorKind, Result, text::grouped},
+    domain::{Error, ErrorKind, Remedy, Result, text::grouped},
     item::{SkipPolicy, StepContext, writer::target_path},
 };
 
+#[derive(Clone, Default)]
 pub(super) struct Skipping {
     /// None without `skip`.
     limit: Option<u64>,
     kinds: Vec<ErrorKind>,
-    rejects: Option<PathBuf>,
+    pub rejects: Option<PathBuf>,
+    /// Why it doesn't apply in this pass.
+    forbidden: Option<&'static str>,
 }
 
 impl Skipping {
     pub fn new(policy: &Option<SkipPolicy>, context: &StepContext) -> Result<Self> {
-        let Some(policy) = policy else { return Ok(Self { limit: None, kinds: Vec::new(), rejects: None }) };
+        let Some(policy) = policy else { return Ok(Self::default()) };
         let scope = context.scope();
         let kinds = match &policy.only {
             Some(only) => only.0.iter().map(|kind| kind.get(scope)).collect::<Result<_>>()?,
             None => vec![ErrorKind::Parse, ErrorKind::Invalid, ErrorKind::Constraint],
         };
         let rejects = policy.rejects.as_ref().map(|path| target_path(context.folder(), path, scope)).transpose()?;
-        Ok(Self { limit: Some(policy.limit.get(scope)?.0.unwrap_or(u64::MAX)), kinds, rejects })
+        Ok(Self { limit: Some(policy.limit.get(scope)?.0.unwrap_or(u64::MAX)), kinds, rejects, forbidden: None })
+    }
+
+    pub fn unless(&self, forbidden: Option<&'static str>) -> Self {
+        Self { forbidden, ..self.clone() }
     }
 
     pub fn limit(&self) -> Option<u64> {
         self.limit.filter(|limit| *limit != u64::MAX)
     }
 
-    pub fn rejects_target(&self) -> Option<PathBuf> {
-        self.rejects.clone()
-    }
-
     pub fn left_after(&self, skips: u64) -> u64 {
-        self.limit.unwrap_or(0).saturating_sub(skips)
+        self.limit.filter(|_| self.forbidden.is_none()).unwrap_or(0).saturating_sub(skips)
     }
 
     /// Whether an error may be skipped after so many others. If not, the error that fails the step.
     pub fn allow(&self, error: &Error, skips_before: u64, place: impl FnOnce() -> String) -> Result<()> {
-        let note = match self.limit {
-            None => String::new(),
-            Some(_) if !self.kinds.contains(&error.kind()) => {
-                format!(" (`skip.only` doesn't list {:?} errors)", error.kind()).to_lowercase()
+        let refused = || error.clone().at(place());
+        match (self.limit, self.forbidden) {
+            (None, _) => Err(refused()),
+            (_, Some(reason)) => Err(refused().noting(reason)),
+            _ if !self.kinds.contains(&error.kind()) => {
+                Err(refused().noting(format!("`skip.only` doesn't list {:?} errors", error.kind()).to_lowercase()))
             }
-            Some(limit) if skips_before >= limit => format!(" (past the skip limit of {})", grouped(limit)),
-            Some(_) => return Ok(()),
-        };
-        Err(Error::fatal(format_args!("{}: {error}{note}", place())))
+            (Some(limit), _) if skips_before >= limit => {
+                let past = refused().noting(format_args!("past the skip limit of {}", grouped(limit)));
+                Err(past.with_remedy(Remedy::RaiseSkipLimit))
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -2,18 +2,18 @@
 
 use indexmap::IndexMap;
 
-use super::{ItemProcessor, Verdict};
+use super::stage::{Effect, PureStage};
 use crate::{
     domain::{At, Error, Result},
     expr::{Compiled, Expression, Scope},
-    item::{Fields, ItemMut},
+    item::{Fields, RowMut},
 };
 
 pub(super) struct Filter(pub Compiled);
 
-impl ItemProcessor for Filter {
-    fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict> {
-        Ok(if self.0.holds(&item.as_item())? { Verdict::Keep } else { Verdict::Filter })
+impl PureStage for Filter {
+    fn apply(&self, row: &mut RowMut) -> Result<Effect> {
+        Ok(if self.0.holds(&row.row())? { Effect::Keep } else { Effect::Filter })
     }
 }
 
@@ -29,13 +29,13 @@ impl Set {
     }
 }
 
-impl ItemProcessor for Set {
-    fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict> {
+impl PureStage for Set {
+    fn apply(&self, row: &mut RowMut) -> Result<Effect> {
         for (name, slot, expression) in &self.0 {
-            let value = expression.evaluate(&item.as_item()).at(format_args!("field `{name}`"))?.into_owned();
-            item.set_slot(*slot, &value);
+            let value = expression.evaluate(&row.row()).at(format_args!("field `{name}`"))?.into_owned();
+            row.set(*slot, &value);
         }
-        Ok(Verdict::Keep)
+        Ok(Effect::Keep)
     }
 }
 
@@ -49,14 +49,14 @@ impl Validate {
     }
 }
 
-impl ItemProcessor for Validate {
-    fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict> {
-        let item = item.as_item();
+impl PureStage for Validate {
+    fn apply(&self, row: &mut RowMut) -> Result<Effect> {
+        let item = row.row();
         for (message, condition) in &self.0 {
             if !condition.holds(&item)? {
                 return Err(Error::invalid(format_args!("{message}: {} is not true", condition.explain(&item))));
             }
         }
-        Ok(Verdict::Keep)
+        Ok(Effect::Keep)
     }
 }

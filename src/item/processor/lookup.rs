@@ -1,14 +1,21 @@
-use std::{collections::HashMap, sync::Arc};
-
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ItemProcessor, Verdict};
+use super::{
+    ranges::{self, Between, ValueRange},
+    stage::{Effect, PureStage},
+};
 use crate::{
-    domain::{At, Error, Result, Type, Value},
-    expr::{Compiled, Expression, FromText, Templated},
-    item::{Batch, Checkpoint, Fate, Fields, ItemMut, ItemReader, StepContext, reader::Reader},
+    domain::{At, Error, ErrorKind, Result, Value},
+    expr::{Compiled, Expression, FromText, Scope, Templated},
+    item::{
+        Checkpoint, Fields, Row, RowMut, StepContext,
+        key::{self, Class},
+        reader::{Pace, Reader, for_each_frame},
+        records::Records,
+        take::{self, Take, their_field},
+    },
 };
 
 /// The table is held in memory, at about 150 bytes a row plus its text.
@@ -19,13 +26,14 @@ const MAX_ROWS: usize = 20_000_000;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Lookup")]
 pub(crate) struct Options {
-    read: Reader,
+    pub(super) read: Reader,
     /// Each key field of the table, with the expression on the item that it must equal.
-    #[serde(rename = "match")]
+    #[serde(default, rename = "match")]
     key: IndexMap<String, Expression>,
-    /// The table's fields to append.
+    between: Option<Between>,
+    /// The table's fields to append: a list, or a map from new names to them.
     #[serde(default)]
-    take: Vec<Templated<String>>,
+    take: Take,
     /// What to do when nothing matches: error (default), filter or empty.
     missing: Option<Templated<Missing>>,
 }
@@ -47,149 +55,209 @@ impl FromText for Missing {
     }
 }
 
-struct KeyPart {
+/// A field of the table, and what on the item is compared with it.
+struct Comparison {
     name: String,
+    slot: usize,
     expression: Compiled,
-    /// The type of the table's values, with all numbers as decimals.
-    kind: Option<Type>,
+    /// Of the table's values.
+    class: Option<Class>,
+}
+
+impl Comparison {
+    fn new(name: &str, expression: &Expression, sides: (&Fields, &Fields), scope: &dyn Scope) -> Result<Self> {
+        let (ours, theirs) = sides;
+        let slot = their_field(theirs, name).at("look-up")?.slot;
+        Ok(Self { name: name.into(), slot, expression: expression.compile(scope, ours)?, class: None })
+    }
+
+    fn check(&self, value: &Value) -> Result<()> {
+        match (Class::of(value), self.class) {
+            (Some(ours), Some(theirs)) if ours != theirs => {
+                let (kind, value, name) = (value.type_name(), value.literal(), &self.name);
+                let fault =
+                    format!("can't match {kind} {value} with the look-up's `{name}`, which is {}", theirs.name());
+                Err(Error::fatal(fault).hint("give both the same type"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn learn(&mut self, theirs: &Value) -> Result<()> {
+        self.class = self.class.or(Class::of(theirs));
+        self.check(theirs)
+    }
+
+    /// Appends the item's value as a key. False for a null, which matches nothing.
+    #[inline]
+    fn encode(&self, row: &Row, key: &mut Vec<u8>) -> Result<bool> {
+        let value = self.expression.evaluate(row)?;
+        self.check(&value)?;
+        key::encode(&value, false, key);
+        Ok(!value.is_null())
+    }
+}
+
+struct Ranges {
+    /// With the start of each range.
+    comparison: Comparison,
+    end_slot: usize,
+    includes_end: bool,
+    /// By the place of their key.
+    by_key: Vec<Vec<ValueRange>>,
 }
 
 pub(super) struct Lookup {
-    parts: Vec<KeyPart>,
-    /// Where each key's row starts in `values`.
-    rows: HashMap<Box<[u8]>, usize>,
+    parts: Vec<Comparison>,
+    /// Each key with its row.
+    keys: IndexMap<Box<[u8]>, usize>,
+    ranges: Option<Ranges>,
+    /// Each taken field's slot in the table and in the item.
+    slots: Vec<(usize, usize)>,
+    /// The taken values, row after row.
     values: Vec<Value<'static>>,
-    slots: Vec<usize>,
+    rows: usize,
     missing: Missing,
-    key: Vec<u8>,
-}
-
-impl KeyPart {
-    /// Equal values give equal bytes: 1 matches 1.0. False for a null, which matches nothing.
-    fn encode(&mut self, value: &Value, key: &mut Vec<u8>) -> Result<bool> {
-        let Some(kind) = value.kind().map(|kind| if kind.is_number() { Type::Decimal } else { kind }) else {
-            return Ok(false);
-        };
-        let theirs = *self.kind.get_or_insert(kind);
-        if theirs != kind {
-            let (name, theirs) = (&self.name, if theirs.is_number() { "a number" } else { theirs.name() });
-            return Err(Error::fatal(format_args!(
-                "can't match {} {} with the look-up's `{name}`, which is {theirs}; give both the same type",
-                value.type_name(),
-                value.literal()
-            )));
-        }
-        let start = key.len();
-        match value {
-            Value::Decimal(number) => Value::Decimal(number.normalize()).write_text(key),
-            other => other.write_text(key),
-        }
-        key.extend_from_slice(&((key.len() - start) as u32).to_le_bytes());
-        Ok(true)
-    }
 }
 
 impl Options {
-    pub(super) fn load(&self, step: &StepContext, fields: &mut Fields) -> Result<Lookup> {
-        if self.key.is_empty() {
-            return Err(Error::fatal("the look-up's `match` is empty; name a key field"));
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        match &self.between {
+            None if self.key.is_empty() => Err("a look-up needs `match`, `between` or both"),
+            Some(between) if between.to.is_some() == between.before.is_some() => {
+                Err("`between` needs either `to` or `before`")
+            }
+            _ => Ok(()),
         }
-        let part = |(name, expression): (&String, &Expression)| {
-            Ok(KeyPart { name: name.clone(), expression: expression.compile(step.scope(), fields)?, kind: None })
-        };
-        let mut lookup = Lookup {
-            parts: self.key.iter().map(part).collect::<Result<_>>()?,
-            rows: HashMap::new(),
-            values: Vec::new(),
-            slots: Vec::new(),
-            missing: Templated::optional(&self.missing, step.scope())?.unwrap_or(Missing::Error),
-            key: Vec::new(),
-        };
-        // The table's preamble and footer must not replace those of the step's own input.
-        let apart = StepContext { values: Arc::default(), ..step.clone() };
-        let mut reader = self.read.build(&apart).at("look-up")?;
-        let theirs = reader.open(&apart, &Checkpoint::default()).at("look-up")?;
-        let filled = self.fill(&mut lookup, &mut *reader, &theirs, fields, step);
-        filled.and(reader.close()).at("look-up").map(|()| lookup)
     }
 
-    fn fill(
-        &self,
-        lookup: &mut Lookup,
-        reader: &mut dyn ItemReader,
-        theirs: &Fields,
-        fields: &mut Fields,
-        step: &StepContext,
-    ) -> Result<()> {
-        // An empty table may not know its fields.
-        let locate = |name: &str| match theirs.provisional {
-            true => Ok((name.to_string(), 0, None)),
-            false => theirs.get(name).map(|field| (field.name.clone(), field.slot, field.kind)),
-        };
-        let key_slots: Vec<usize> = self.key.keys().map(|name| Ok(locate(name)?.1)).collect::<Result<_>>()?;
-        let mut taken = Vec::new();
-        for name in &self.take {
-            let (name, slot, kind) = locate(&name.get(step.scope())?)?;
-            let clash =
-                |_| Error::fatal(format_args!("the item already has a field `{name}`; rename or drop it first"));
-            lookup.slots.push(fields.append(&name, kind).map_err(clash)?);
-            taken.push(slot);
-        }
-        let (mut batch, label, mut count) = (Batch::default(), self.read.label().into(), 0);
-        while batch.read_from(reader, theirs.width(), (&label, count + 1))? {
-            if let Fate::Refused(_, error) = &batch.records[0].fate {
-                return Err(Error::fatal(error).at(batch.place(0)));
-            }
-            let (item, mut key, mut is_whole) = (batch.item_as_read(0, theirs), Vec::new(), true);
-            for (part, slot) in lookup.parts.iter_mut().zip(&key_slots) {
-                is_whole &= part.encode(&item.value(*slot), &mut key).map_err(|error| error.at(batch.place(0)))?;
-            }
-            if is_whole && lookup.rows.insert(key.into(), lookup.values.len()).is_some() {
-                let shown = lookup
-                    .parts
-                    .iter()
-                    .zip(&key_slots)
-                    .map(|(part, slot)| format!("{} = {}", part.name, item.value(*slot).literal()));
-                return Err(Error::fatal(format_args!("the key {} is repeated", shown.collect::<Vec<_>>().join(", ")))
-                    .at(batch.place(0)));
-            }
-            lookup.values.extend(taken.iter().map(|slot| item.value(*slot).into_owned()));
-            if lookup.rows.len() > MAX_ROWS {
-                return Err(Error::fatal("the table has over 20 million rows; join it in SQL instead"));
-            }
-            step.stop.check()?;
-            batch.clear();
-            count += 1;
-        }
-        Ok(())
+    pub(super) fn load(&self, step: &StepContext, fields: &mut Fields) -> Result<Lookup> {
+        let mut source = self.read.source(&step.apart()).at("look-up")?;
+        let theirs = source.open(&Checkpoint::default(), Pace::unchecked()).at("look-up")?.fields;
+        let loaded = self.compile(step.scope(), fields, &theirs).and_then(|mut lookup| {
+            let add = |records: &Records| step.stop.check().and_then(|()| lookup.add_rows(records));
+            for_each_frame(&mut *source, add).at("look-up")?;
+            let mut by_key = lookup.ranges.iter_mut().flat_map(|ranges| &mut ranges.by_key);
+            by_key.try_for_each(|of_one_key| ranges::arrange(of_one_key)).at("look-up")?;
+            source.warnings().into_iter().for_each(|warning| step.warn(format_args!("look-up: {warning}")));
+            Ok(lookup)
+        });
+        let closed = source.close().at("look-up");
+        loaded.and_then(|lookup| closed.map(|()| lookup))
+    }
+
+    fn compile(&self, scope: &dyn Scope, ours: &mut Fields, theirs: &Fields) -> Result<Lookup> {
+        let compare = |name: &str, expression| Comparison::new(name, expression, (ours, theirs), scope);
+        let parts = self.key.iter().map(|(name, expression)| compare(name, expression)).collect::<Result<_>>()?;
+        let ranges = self.between.as_ref().map(|between| {
+            let end = Templated::optional(&between.to.clone().or_else(|| between.before.clone()), scope)?;
+            Result::<_>::Ok(Ranges {
+                comparison: compare(&between.from.get(scope)?, &between.value)?,
+                end_slot: their_field(theirs, &end.unwrap_or_default()).at("look-up")?.slot,
+                includes_end: between.to.is_some(),
+                by_key: Vec::new(),
+            })
+        });
+        let ranges = ranges.transpose()?;
+        let taken = self.take.fields(theirs, scope).at("look-up")?;
+        let slots = taken.iter().map(|field| Ok((field.slot, take::append(ours, &field.name, field.kind)?)));
+        Ok(Lookup {
+            parts,
+            keys: IndexMap::new(),
+            ranges,
+            slots: slots.collect::<Result<_>>().at("look-up")?,
+            values: Vec::new(),
+            rows: 0,
+            missing: Templated::optional(&self.missing, scope)?.unwrap_or(Missing::Error),
+        })
     }
 }
 
-impl ItemProcessor for Lookup {
-    fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict> {
-        self.key.clear();
-        let mut is_whole = true;
-        for part in &mut self.parts {
-            let value = part.expression.evaluate(&item.as_item())?.into_owned();
-            is_whole &= part.encode(&value, &mut self.key)?;
+impl Lookup {
+    fn add_rows(&mut self, records: &Records) -> Result<()> {
+        for record in 0..records.len() {
+            let added = match records.refusals(record..record + 1) {
+                [(_, refusal)] => Err(refusal.error.clone()),
+                _ => self.add_row(&Row::of_record(records, record), || records.place(record)),
+            };
+            added.map_err(|error| error.at(records.place(record)))?;
         }
-        match (self.rows.get(self.key.as_slice()).filter(|_| is_whole), &self.missing) {
-            (Some(start), _) => {
-                self.slots.iter().zip(&self.values[*start..]).for_each(|(slot, value)| item.set_slot(*slot, value))
+        Ok(())
+    }
+
+    fn add_row(&mut self, row: &Row, place: impl Fn() -> String) -> Result<()> {
+        let mut key = Vec::new();
+        for part in &mut self.parts {
+            part.learn(&row.value(part.slot))?;
+            key::encode(&row.value(part.slot), false, &mut key);
+        }
+        if self.parts.iter().any(|part| row.value(part.slot).is_null()) {
+            return Ok(());
+        }
+        let (place_of_key, earlier) = self.keys.insert_full(key.into(), self.rows);
+        match &mut self.ranges {
+            Some(ranges) => {
+                let (from, until) = (row.value(ranges.comparison.slot), row.value(ranges.end_slot));
+                ranges.comparison.learn(&from).and_then(|()| ranges.comparison.learn(&until))?;
+                ranges.by_key.resize_with(self.keys.len(), Vec::new);
+                let range = ValueRange::new(&from, &until, ranges.includes_end, self.rows, &place())?;
+                ranges.by_key[place_of_key].extend(range);
+            }
+            None if earlier.is_some() => {
+                let shown = self.parts.iter().map(|part| format!("{} = {}", part.name, row.value(part.slot).literal()));
+                return Err(Error::fatal(format_args!("the key {} is repeated", shown.collect::<Vec<_>>().join(", "))));
+            }
+            None => {}
+        }
+        self.values.extend(self.slots.iter().map(|(theirs, _)| row.value(*theirs).into_owned()));
+        self.rows += 1;
+        match self.rows {
+            ..=MAX_ROWS => Ok(()),
+            _ => Err(Error::fatal("the table has over 20 million rows").hint("use `join` instead")),
+        }
+    }
+
+    /// The table's row for an item.
+    fn find(&self, row: &Row, key: &mut Vec<u8>) -> Result<Option<usize>> {
+        key.clear();
+        let mut is_whole = true;
+        for part in &self.parts {
+            is_whole &= part.encode(row, key)?;
+        }
+        let found = self.keys.get_full(key.as_slice()).filter(|_| is_whole);
+        let Some(ranges) = &self.ranges else { return Ok(found.map(|(_, _, row)| *row)) };
+        key.clear();
+        let has_value = ranges.comparison.encode(row, key)?;
+        let of_key = found.filter(|_| has_value).map(|(place, ..)| &ranges.by_key[place]);
+        Ok(of_key.and_then(|arranged| ranges::find(arranged, key)).map(|range| range.row))
+    }
+
+    #[cold]
+    fn no_match(&self, row: &Row) -> Error {
+        let equal = self.parts.iter().map(|part| format!("{} = {}", part.name, part.expression.explain(row)));
+        let held = self
+            .ranges
+            .iter()
+            .map(|ranges| format!("a range that holds {}", ranges.comparison.expression.explain(row)));
+        let wanted = equal.chain(held).collect::<Vec<_>>().join(" and ");
+        Error::new(ErrorKind::Invalid, format_args!("the look-up has no row with {wanted}"))
+    }
+}
+
+impl PureStage for Lookup {
+    fn apply(&self, row: &mut RowMut) -> Result<Effect> {
+        let mut key = std::mem::take(row.scratch);
+        let found = self.find(&row.row(), &mut key);
+        *row.scratch = key;
+        match (found?, &self.missing) {
+            (Some(found), _) => {
+                let values = &self.values[found * self.slots.len()..];
+                self.slots.iter().zip(values).for_each(|((_, slot), value)| row.set(*slot, value));
             }
             (None, Missing::Empty) => {}
-            (None, Missing::Filter) => return Ok(Verdict::Filter),
-            (None, Missing::Error) => {
-                let wanted = self
-                    .parts
-                    .iter()
-                    .map(|part| format!("{} = {}", part.name, part.expression.explain(&item.as_item())));
-                return Err(Error::invalid(format_args!(
-                    "the look-up has no row with {}",
-                    wanted.collect::<Vec<_>>().join(" and ")
-                )));
-            }
+            (None, Missing::Filter) => return Ok(Effect::Filter),
+            (None, Missing::Error) => return Err(self.no_match(&row.row())),
         }
-        Ok(Verdict::Keep)
+        Ok(Effect::Keep)
     }
 }

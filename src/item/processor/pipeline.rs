@@ -1,67 +1,80 @@
-//! A step's processors, one after another.
+//! The processors of one pass, one after another.
 
-use std::collections::{BTreeMap, VecDeque};
-
-use super::{ItemProcessor, Processor, Verdict};
-use crate::{
-    domain::{Error, ErrorKind, Phase, Result},
-    item::{Batch, Checkpoint, Fate, Fields, Sourced, StepContext},
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
 };
 
-/// Keyed by name, not position, because processors may be added and removed between executions.
+use super::{
+    kinds::Processor,
+    stage::{PureStage, Stage, settle},
+};
+use crate::{
+    domain::{Error, ErrorKind, Result, Stop},
+    item::{
+        Checkpoint, Fields, RowMut, StepContext,
+        cursor::{Processed, Work},
+        router::Router,
+    },
+};
+
+/// By [`Listed::key`].
 pub(crate) type Checkpoints = BTreeMap<String, Checkpoint>;
 
-struct Stage {
+/// A processor in its step's list.
+#[derive(Clone)]
+pub(crate) struct Listed<'a> {
+    pub options: &'a Processor,
+    /// Its name and its number among those of that name, which stay when others are added or removed.
+    pub key: String,
+}
+
+struct OpenStage {
     key: String,
-    processor: Box<dyn ItemProcessor>,
+    stage: Stage,
+    /// Of the items that it passes on.
     fields: Fields,
 }
 
 pub(crate) struct Pipeline<'a> {
     step: StepContext,
     /// Those after a `run` can be opened only when its first answer has told its fields.
-    unopened: VecDeque<&'a Sourced<Processor>>,
-    stages: Vec<Stage>,
+    unopened: VecDeque<Listed<'a>>,
+    stages: Vec<OpenStage>,
     /// The fields after the last opened processor.
     fields: Fields,
-    saved: Checkpoints,
+    checkpoints: Checkpoints,
 }
 
+/// Waits after a transient error, or gives it back. The number counts one item's tries at one stage, from 0.
+pub(crate) type Retry<'r> = &'r mut dyn FnMut(Error, u64) -> Result<()>;
+
 impl<'a> Pipeline<'a> {
-    pub fn new(
-        step: &StepContext,
-        processors: impl Iterator<Item = &'a Sourced<Processor>>,
-        fields: Fields,
-        saved: Checkpoints,
-    ) -> Self {
-        Self { step: step.clone(), unopened: processors.collect(), stages: Vec::new(), fields, saved }
+    pub fn new(step: &StepContext, processors: Vec<Listed<'a>>, fields: Fields, checkpoints: Checkpoints) -> Self {
+        Self { step: step.clone(), unopened: processors.into(), stages: Vec::new(), fields, checkpoints }
     }
 
     /// Opens every processor whose fields are known.
     pub fn open(&mut self) -> Result<()> {
-        while let Some(next) = self.unopened.front().filter(|_| !self.fields.provisional) {
-            let name = next.written("name").unwrap_or(if next.options.calls_out() { "run" } else { "" });
-            let twins = self.stages.iter().filter(|stage| stage.key.rsplit_once('#').is_some_and(|key| key.0 == name));
-            let key = format!("{name}#{}", twins.count());
-            let (checkpoint, mut fields) = (self.saved.get(&key).cloned().unwrap_or_default(), self.fields.clone());
-            let opened = next.options.open(&self.step, &mut fields, &checkpoint)?;
-            self.stages.extend(opened.map(|processor| Stage { key, processor, fields: fields.clone() }));
+        while let Some(Listed { options, key }) = self.unopened.front().filter(|_| !self.fields.provisional) {
+            let (checkpoint, mut fields) =
+                (self.checkpoints.get(key).cloned().unwrap_or_default(), self.fields.clone());
+            let opened = options.open(&self.step, &mut fields, &checkpoint)?;
+            self.stages.extend(opened.map(|stage| OpenStage { key: key.clone(), stage, fields: fields.clone() }));
             self.unopened.pop_front();
             self.fields = fields;
         }
         Ok(())
     }
 
-    /// Lets go of the job's definition, once every processor is open.
-    pub fn detach(self) -> Option<Pipeline<'static>> {
+    /// The stages for all threads to share. None unless they are all open and pure.
+    pub fn share(&self) -> Option<PureStages> {
         self.output()?;
-        Some(Pipeline {
-            step: self.step,
-            unopened: VecDeque::new(),
-            stages: self.stages,
-            fields: self.fields,
-            saved: self.saved,
-        })
+        let pure = self.stages.iter().map(|open| match &open.stage {
+            Stage::Pure(stage) => Some(stage.clone()),
+            Stage::Ordered(_) => None,
+        });
+        pure.collect::<Option<_>>().map(PureStages)
     }
 
     /// The fields of the items that come out, once they are known.
@@ -78,55 +91,87 @@ impl<'a> Pipeline<'a> {
         self.output()
     }
 
-    /// Settles a record's fate. A transient error goes to `retry`, which waits, or gives it back.
-    #[inline]
-    pub fn process(
-        &mut self,
-        batch: &mut Batch,
-        record: usize,
-        retry: &mut dyn FnMut(Error) -> Result<()>,
-    ) -> Result<()> {
-        batch.begin_processing(record);
-        let mut at = 0;
-        while let Some(stage) = self.stages.get_mut(at) {
-            let was_provisional = stage.fields.provisional;
-            let verdict = stage.processor.process(&mut batch.item_mut(record, &mut stage.fields));
-            if was_provisional && !stage.fields.provisional {
-                self.fields = stage.fields.clone();
+    pub fn process(&mut self, first_stage: usize, row: &mut RowMut, retry: Retry) -> Result<Processed> {
+        let (mut at, mut tries) = (first_stage, 0);
+        while let Some(OpenStage { stage, fields, .. }) = self.stages.get_mut(at) {
+            let was_provisional = fields.provisional;
+            let applied = match stage {
+                Stage::Pure(stage) => stage.apply(row),
+                Stage::Ordered(stage) => stage.apply(row, fields),
+            };
+            if was_provisional && !fields.provisional {
+                self.fields = fields.clone();
                 self.open()?;
             }
-            batch.records[record].fate = match verdict {
-                Ok(Verdict::Keep) => {
-                    at += 1;
-                    continue;
-                }
-                Ok(Verdict::Filter) => Fate::Filtered,
-                Err(error) if error.is_skippable() => Fate::Refused(Phase::Process, error),
+            match settle(applied, at) {
+                Ok(Some(processed)) => return Ok(processed),
+                Ok(None) => (at, tries) = (at + 1, 0),
                 Err(error) if error.kind() == ErrorKind::Transient => {
-                    retry(error)?;
-                    continue;
+                    retry(error, tries)?;
+                    tries += 1;
                 }
                 Err(error) => return Err(error),
-            };
-            break;
+            }
         }
-        batch.end_processing(record);
-        if self.fields.provisional && matches!(batch.records[record].fate, Fate::Kept) {
-            return Err(Error::fatal("the item has no fields; name them in the reader's `columns`"));
+        if self.fields.provisional {
+            return Err(Error::fatal("the item has no fields").hint("name them in the reader's `columns`"));
         }
-        Ok(())
+        Ok(Processed::Kept)
     }
 
     pub fn checkpoints(&mut self) -> Result<Checkpoints> {
-        for stage in self.stages.iter_mut().filter(|stage| !stage.key.starts_with('#')) {
-            self.saved.insert(stage.key.clone(), stage.processor.checkpoint()?);
+        for open in &mut self.stages {
+            if let Stage::Ordered(stage) = &mut open.stage {
+                self.checkpoints.extend(stage.checkpoint()?.map(|checkpoint| (open.key.clone(), checkpoint)));
+            }
         }
-        Ok(self.saved.clone())
+        Ok(self.checkpoints.clone())
     }
 
     /// Closes all, and gives the first error.
     pub fn close(&mut self) -> Result<()> {
-        let closed: Vec<Result<()>> = self.stages.drain(..).map(|mut stage| stage.processor.close()).collect();
-        closed.into_iter().collect()
+        let close = |open: OpenStage| if let Stage::Ordered(mut stage) = open.stage { stage.close() } else { Ok(()) };
+        self.stages.drain(..).map(close).fold(Ok(()), Result::and)
+    }
+}
+
+pub(crate) struct PureStages(Vec<Arc<dyn PureStage>>);
+
+impl PureStages {
+    #[inline(always)]
+    pub fn process(&self, first_stage: usize, row: &mut RowMut) -> Result<Processed> {
+        for (at, stage) in self.0.iter().enumerate().skip(first_stage) {
+            if let Some(processed) = settle(stage.apply(row), at)? {
+                return Ok(processed);
+            }
+        }
+        Ok(Processed::Kept)
+    }
+}
+
+/// Works through a pipeline on one thread.
+pub(crate) struct InOrder<'w, 'a> {
+    pub pipeline: &'w mut Pipeline<'a>,
+    /// Made by `bind` once the first item has told the fields.
+    pub router: &'w mut Option<Arc<Router>>,
+    pub bind: &'w mut dyn FnMut(&Fields) -> Result<Arc<Router>>,
+    pub retry: Retry<'w>,
+    pub stop: Stop,
+}
+
+impl Work for InOrder<'_, '_> {
+    const ENDS_AT_REFUSAL: bool = true;
+
+    fn process(&mut self, first_stage: usize, row: &mut RowMut) -> Result<Processed> {
+        self.stop.check()?;
+        self.pipeline.process(first_stage, row, self.retry)
+    }
+
+    fn router(&mut self) -> Result<&Router> {
+        let router = match self.router.take() {
+            Some(router) => router,
+            None => (self.bind)(&self.pipeline.fields)?,
+        };
+        Ok(self.router.insert(router))
     }
 }

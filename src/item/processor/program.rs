@@ -1,9 +1,9 @@
 //! `run`: a long-lived program in any language, spoken to in JSON lines.
 
-use super::{ItemProcessor, Verdict};
+use super::stage::{Effect, OrderedStage};
 use crate::{
     domain::{Error, ErrorKind, Result, Stop, Type, Value, text::excerpt},
-    item::{Checkpoint, Fields, ItemMut, StepContext, json_object},
+    item::{Checkpoint, Fields, RowMut, StepContext, json_object},
     process::{Command, Running},
 };
 
@@ -23,16 +23,19 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(command: &Command, step: &StepContext) -> Result<Self> {
-        Ok(Self {
+    pub fn open(command: &Command, step: &StepContext, fields: &mut Fields, checkpoint: &Checkpoint) -> Result<Self> {
+        let mut program = Self {
             running: Running::converse(&step.shell, &command.arguments(step.scope())?, &[])?,
             stop: step.stop.patient(),
-            input: Fields::default(),
+            input: fields.clone(),
             output: None,
             was_asked: false,
             has_answered: false,
             line: Vec::new(),
-        })
+        };
+        fields.provisional = true;
+        checkpoint.get()?.map_or(Ok(()), |names| program.fix_fields(names, fields))?;
+        Ok(program)
     }
 
     fn fix_fields(&mut self, names: Vec<String>, fields: &mut Fields) -> Result<()> {
@@ -43,9 +46,9 @@ impl Program {
         Ok(())
     }
 
-    fn ask(&mut self, item: &ItemMut) -> Result<String> {
+    fn ask(&mut self, row: &RowMut) -> Result<String> {
         self.line.clear();
-        item.as_item().seen_as(&self.input).write_json(&mut self.line);
+        row.row().named(&self.input).write_json(&mut self.line);
         self.line.push(b'\n');
         self.running.send(&self.line);
         match self.next_answer()? {
@@ -71,28 +74,23 @@ impl Program {
     }
 
     /// JSON has no dates, so a field that went out as one is one again if it still reads as one.
-    fn with_sent_type<'a>(&self, name: &str, value: Value<'a>, item: &ItemMut) -> Value<'a> {
-        let sent = self.input.find(name).and_then(|field| item.as_item().value(field.slot).kind());
+    fn with_sent_type<'a>(&self, name: &str, value: Value<'a>, row: &RowMut) -> Value<'a> {
+        let sent = self.input.find(name).and_then(|field| row.row().value(field.slot).kind());
         let dated = sent.filter(|kind| matches!(kind, Type::Date | Type::Timestamp)).zip(value.as_str());
         dated.and_then(|(kind, text)| Value::restore(kind, text.into())).unwrap_or(value)
     }
 }
 
-impl ItemProcessor for Program {
-    fn open(&mut self, _: &StepContext, fields: &mut Fields, checkpoint: &Checkpoint) -> Result<()> {
-        self.input = fields.clone();
-        fields.provisional = true;
-        checkpoint.get()?.map_or(Ok(()), |names| self.fix_fields(names, fields))
-    }
-
-    fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict> {
-        let answer = self.ask(item)?;
+impl OrderedStage for Program {
+    fn apply(&mut self, row: &mut RowMut, fields: &mut Fields) -> Result<Effect> {
+        let answer = self.ask(row)?;
         if answer.trim() == "null" {
-            return Ok(Verdict::Filter);
+            return Ok(Effect::Filter);
         }
         let entries = json_object::parse(&answer).map_err(|_| {
             let answer = excerpt(&answer);
-            Error::fatal(format_args!("the program answered `{answer}`, not a JSON object or null; it may print anything else to standard error"))
+            Error::fatal(format_args!("the program answered `{answer}`, not a JSON object or null"))
+                .hint("it may print anything else to standard error")
         })?;
         match entries.iter().find(|(key, _)| key == "$invalid" || key == "$retry") {
             Some((key, why)) if key == "$invalid" => return Err(Error::invalid(why)),
@@ -100,27 +98,27 @@ impl ItemProcessor for Program {
             None => {}
         }
         if self.output.is_none() {
-            self.fix_fields(entries.iter().map(|(key, _)| key.to_string()).collect(), item.fields)?;
+            self.fix_fields(entries.iter().map(|(key, _)| key.to_string()).collect(), fields)?;
         }
         for (key, value) in entries {
-            let Some(slot) = item.fields.find(&key).map(|field| field.slot) else {
+            let Some(slot) = fields.find(&key).map(|field| field.slot) else {
                 return Err(match self.has_answered {
                     true => Error::invalid(format_args!(
                         "the program's answer has the key `{key}`, which its first answer hadn't"
                     )),
-                    false => Error::fatal(format_args!(
-                        "the program's fields have changed (`{key}` is new); start the step again with --from"
-                    )),
+                    false => {
+                        Error::start_over(format_args!("the program's fields have changed (`{key}` is new)"), None)
+                    }
                 });
             };
-            item.set_slot(slot, &self.with_sent_type(&key, value, item));
+            row.set(slot, &self.with_sent_type(&key, value, row));
         }
         self.has_answered = true;
-        Ok(Verdict::Keep)
+        Ok(Effect::Keep)
     }
 
-    fn checkpoint(&mut self) -> Result<Checkpoint> {
-        Ok(Checkpoint::of(self.output.clone()))
+    fn checkpoint(&mut self) -> Result<Option<Checkpoint>> {
+        Ok(Some(Checkpoint::of(self.output.clone())))
     }
 
     /// An answer too many means that answers were matched with the wrong items.
@@ -128,8 +126,9 @@ impl ItemProcessor for Program {
         self.running.close_input();
         while let Some(line) = self.running.next_line(&self.stop)? {
             if json_object::parse(&String::from_utf8_lossy(&line)).is_ok() || line.trim_ascii() == b"null" {
-                return Err(Error::fatal(
-                    "the program gave more answers than it got items; mend it, and start the step again with --from",
+                return Err(Error::start_over(
+                    "the program gave more answers than it got items, and must be mended",
+                    None,
                 ));
             }
         }

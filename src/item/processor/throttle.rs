@@ -1,10 +1,10 @@
 use std::time::{Duration, Instant};
 
-use super::{ItemProcessor, Verdict};
+use super::stage::{Effect, OrderedStage};
 use crate::{
     domain::{Result, Stop},
     expr::FromText,
-    item::{ItemMut, StepContext},
+    item::{Checkpoint, Fields, RowMut, StepContext},
 };
 
 /// How far items may catch up after a pause. Sleeps overshoot, so without it high rates would fall short.
@@ -33,11 +33,19 @@ impl Throttle {
     }
 }
 
-impl ItemProcessor for Throttle {
-    fn process(&mut self, _: &mut ItemMut<'_>) -> Result<Verdict> {
+impl OrderedStage for Throttle {
+    fn apply(&mut self, _: &mut RowMut, _: &mut Fields) -> Result<Effect> {
         let now = Instant::now();
         self.stop.sleep(self.due.saturating_duration_since(now))?;
         self.due = self.due.max(now.checked_sub(SLACK).unwrap_or(now)) + self.gap;
-        Ok(Verdict::Keep)
+        Ok(Effect::Keep)
+    }
+
+    fn checkpoint(&mut self) -> Result<Option<Checkpoint>> {
+        Ok(None)
+    }
+
+    fn close(&mut self) -> Result<()> {
+        Ok(())
     }
 }

@@ -1,21 +1,25 @@
+use std::{ops::Range, sync::Arc};
+
 use encoding_rs::Encoding;
 
 use super::{
-    csv_syntax::{Fault, Record, Span, Syntax},
-    text_file::{MAX_RECORD_BYTES, TextFile, count_line_breaks, is_filler},
-    text_reader::{Files, Format, TextReader},
-    typing::{Column, HEADER_SEARCH_LINES, Typing, fields_of, file_options, header_names, positions_in},
+    csv_layout::{FirstRow, RowWidths, Search, counted_fields},
+    csv_syntax::{Fault, FieldSpan, RecordSpan, Splitter, Syntax},
+    source::{ReaderOptions, Source, Touched},
+    text_file::{Cutting, TextFile},
+    text_reader::{Files, Format, Parser, TextReader},
+    typing::{Column, Typing, fields_of, file_options, positions_in},
 };
 use crate::{
-    domain::{At, Error, ErrorKind, Result, Type, text::counted},
+    domain::{At, Error, ErrorKind, Phase, Result, Type, text::counted},
     expr::Templated,
     item::{
         Fields, NewItem, StepContext,
-        options::{Delimiter, Quote},
+        cell::Cell,
+        options::{Delimiter, OptionalSign},
+        records::Records,
     },
 };
-
-const USUAL_DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 file_options! {
     /// Delimited text.
@@ -24,7 +28,9 @@ file_options! {
         /// Default: whichever of comma, semicolon, tab and `|` splits the header into the most fields.
         delimiter: Option<Templated<Delimiter>>,
         /// The quote character, or `none`. Default: a double quote.
-        quote: Option<Templated<Quote>>,
+        quote: Option<Templated<OptionalSign>>,
+        /// The sign, usually a backslash, that makes a following quote, delimiter or line break ordinary text.
+        escape: Option<Templated<OptionalSign>>,
         /// The names of the fields, for a file without a header.
         columns: Option<Vec<Templated<String>>>,
         /// Lines to pass over at the start of each file.
@@ -37,155 +43,133 @@ file_options! {
 }
 
 pub(super) struct Csv {
-    typing: Typing,
     delimiter: Option<u8>,
-    has_header: bool,
+    /// For the current file.
+    rows: Arc<CsvRows>,
+    quoted: Vec<Range<usize>>,
+}
+
+#[derive(Clone)]
+struct CsvRows {
+    typing: Arc<Typing>,
     syntax: Syntax,
-    columns: Vec<Column>,
-    /// Each column's position in the current file.
+    has_header: bool,
+    columns: Arc<[Column]>,
+    /// Each column's position in the file.
     positions: Vec<usize>,
-    spans: Vec<Span>,
+    has_trailing_delimiters: bool,
+}
+
+impl ReaderOptions for Options {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        Ok(Box::new(self.build(step)?))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        Touched::Files(&self.path)
+    }
 }
 
 impl Options {
-    pub(super) fn build(&self, step: &StepContext) -> Result<TextReader<Csv>> {
+    fn build(&self, step: &StepContext) -> Result<TextReader<Csv>> {
         let (scope, typing) = (step.scope(), self.typing(step.scope())?);
         let names: Vec<String> = self.columns.iter().flatten().map(|name| name.get(scope)).collect::<Result<_>>()?;
         if self.columns.is_some() {
             typing.require(&names).at("`columns`")?;
         }
-        let format = Csv {
-            delimiter: Templated::optional(&self.delimiter, scope)?.map(|delimiter| delimiter.0),
+        let delimiter = Templated::optional(&self.delimiter, scope)?.map(|delimiter| delimiter.0);
+        let quote = Templated::optional(&self.quote, scope)?.map_or(Some(b'"'), |quote| quote.0);
+        // A quote that escapes itself is the usual doubling.
+        let escape =
+            Templated::optional(&self.escape, scope)?.and_then(|sign| sign.0).filter(|sign| Some(*sign) != quote);
+        if escape.is_some() && escape == delimiter {
+            return Err(Error::fatal("`escape` and `delimiter` must be different signs"));
+        }
+        let rows = CsvRows {
+            syntax: Syntax { delimiter: b',', quote, escape },
             has_header: self.columns.is_none(),
-            syntax: Syntax {
-                delimiter: b',',
-                quote: Templated::optional(&self.quote, scope)?.map_or(Some(b'"'), |quote| quote.0),
-            },
-            columns: typing.columns(&names),
+            columns: typing.columns(&names).into(),
             positions: (0..names.len()).collect(),
-            spans: Vec::new(),
-            typing,
+            has_trailing_delimiters: false,
+            typing: Arc::new(typing),
         };
         let files =
             Files::find(step, &self.path, &self.encoding)?.with_margins(step, &self.skip_lines, &self.footer_lines)?;
-        TextReader::new(step, files, format)
+        TextReader::new(files, Csv { delimiter, rows: Arc::new(rows), quoted: Vec::new() })
     }
 }
 
-/// A line read with one delimiter.
-struct Reading {
-    delimiter: u8,
-    names: Vec<String>,
-    record: Record,
-}
+impl CsvRows {
+    /// Consumes the header, and gives the text above it.
+    fn take_header(&mut self, file: &mut TextFile, mut header: FirstRow) -> Result<String> {
+        let preamble = file.window()[..header.start].to_string();
+        file.consume(header.start);
+        let place = file.place();
+        file.check_encoding(0..header.record.end).map_err(|error| error.with_kind(ErrorKind::Fatal)).at(&place)?;
+        file.consume(header.record.next);
 
-impl Csv {
-    /// The well-formed readings of the line at `start` that give the most fields. More than one is a tie.
-    fn readings(&mut self, file: &mut TextFile, start: usize, delimiters: &[u8]) -> Result<Vec<Reading>> {
-        let mut found = Vec::new();
-        for &delimiter in delimiters {
-            let syntax = Syntax { delimiter, ..self.syntax };
-            let record = loop {
-                match syntax.split(&file.window().as_bytes()[start..], file.is_at_end(), &mut self.spans) {
-                    None if file.window().len() < MAX_RECORD_BYTES / 2 => file.fill()?,
-                    record => break record,
-                }
-            };
-            if let Some(record) = record.filter(|record| record.fault.is_none()) {
-                let names = header_names(self.spans.iter().map(|span| syntax.text(&file.window()[start..], span)));
-                found.push(Reading { delimiter, names, record });
-            }
+        let widths = RowWidths::survey(self.syntax, file, header.names.len());
+        let has_a_column_too_many = match self.columns.len() {
+            0 => widths.one_fewer > widths.equal,
+            known => header.names.len() == known + 1,
+        };
+        if has_a_column_too_many {
+            header.drop_trailing_delimiter();
         }
-        let most = found.iter().map(|reading| reading.names.len()).max().unwrap_or(0);
-        found.retain(|reading| reading.names.len() == most);
-        found.truncate(if most == 1 { 1 } else { usize::MAX });
-        Ok(found)
+        if self.columns.is_empty() {
+            self.columns = self.typing.columns(&header.names).into();
+        }
+        self.positions = positions_in(&header.names, &self.columns).at(&place)?;
+        Ok(preamble)
     }
 
-    /// The header, or with `columns` the first record, and where it starts. None if the file has only empty rows.
-    fn first_row(&mut self, file: &mut TextFile) -> Result<Option<(usize, Reading)>> {
-        let mut delimiters = self.delimiter.map_or(USUAL_DELIMITERS.to_vec(), |given| vec![given]);
-        let (mut start, mut searched, mut nearest) = (0, 0, None::<Vec<String>>);
-        while let Some((end, next)) = file.line_at(start)?.filter(|_| searched < HEADER_SEARCH_LINES) {
-            let line = &file.window()[start..end];
-            if let [b's', b'e', b'p', b'=', announced] = line.as_bytes() {
-                // Excel's way of naming the delimiter.
-                delimiters = vec![self.delimiter.unwrap_or(*announced)];
-            } else if !line.chars().all(|c| is_filler(c) || self.delimiter.map(char::from) == Some(c)) {
-                let place = format!(
-                    "{}, line {}",
-                    file.name,
-                    file.line + count_line_breaks(&file.window().as_bytes()[..start])
-                );
-                if self.has_header && line.contains('\0') {
-                    return Err(
-                        Error::fatal("this is not text in the reader's `encoding`; it may be utf-16le").at(place)
-                    );
-                }
-                let mut readings = self.readings(file, start, &delimiters)?;
-                let is_first_row = |names: &[String]| !self.has_header || self.typing.missing(names).is_empty();
-                if let [first, second, ..] = readings.as_slice()
-                    && readings.iter().any(|reading| is_first_row(&reading.names))
-                {
-                    let (first, second) = (char::from(first.delimiter), char::from(second.delimiter));
-                    return Err(Error::fatal(format_args!(
-                        "{first:?} and {second:?} split it equally; set `delimiter`"
-                    ))
-                    .at(place));
-                }
-                match readings.pop() {
-                    Some(reading) if is_first_row(&reading.names) => return Ok(Some((start, reading))),
-                    Some(Reading { names, .. }) => {
-                        let rank = |names: &[String]| (self.typing.missing(names).len(), usize::MAX - names.len());
-                        nearest = nearest.filter(|nearest| rank(nearest) <= rank(&names)).or(Some(names));
-                    }
-                    None if self.has_header && is_first_row(&[]) => {
-                        return Err(
-                            Error::fatal("the header has a stray or unclosed quote; mend it, or set `quote`").at(place)
-                        );
-                    }
-                    None => {}
-                }
-                searched += 1;
-            }
-            start = next;
-        }
-        if self.has_header {
-            let missing = self.typing.require(&nearest.unwrap_or_default());
-            missing
-                .map_err(|error| file.check_encoding(0..start).err().map_or(error.clone(), |cause| cause.at(error)))
-                .at(&file.name)?;
-        }
-        Ok(None)
-    }
-
-    #[inline]
-    fn fill(&self, text: &str, item: &mut NewItem) -> Result<()> {
-        if self.spans.len() != self.columns.len() {
-            return Err(self.wrong_count());
+    #[inline(always)]
+    fn fill(&self, text: &str, fields: &[FieldSpan], item: &mut NewItem) -> Result<()> {
+        let count = counted_fields(fields, text, self.has_trailing_delimiters);
+        if count != self.columns.len() {
+            return Err(self.wrong_count(count));
         }
         for (column, position) in self.columns.iter().zip(&self.positions) {
-            let span = &self.spans[*position];
-            if column.is_plain && !span.has_doubled_quotes {
-                item.push_part(span.range.clone());
-            } else if !self.typing.push_short_number(&text.as_bytes()[span.range.clone()], column, item) {
-                item.push(self.typing.parse(&self.syntax.text(text, span), column)?);
+            let field = fields[*position];
+            if column.is_plain && !field.is_escaped {
+                item.push_cell(Cell::Text(field.span));
+            } else if !self.typing.push_short_number(&text.as_bytes()[field.span.range()], column, item) {
+                item.push(self.typing.parse(&self.syntax.text(text, field), column)?);
             }
         }
         Ok(())
     }
 
     #[cold]
-    fn wrong_count(&self) -> Error {
-        let hint = match self.columns.len() {
-            1 if self.has_header => {
-                "; if a title stands above the header, set `skip_lines` or `types`; \
-                                     if this is one value, set `delimiter` (and for a number, `decimal` or `thousands`)"
+    fn wrong_count(&self, count: usize) -> Error {
+        let (found, wanted) = (counted(count as u64, "field"), self.columns.len());
+        let error = Error::parse(format_args!("wrong number of fields: found {found}, expected {wanted}"));
+        match wanted {
+            1 if self.has_header => error
+                .hint("if a title stands above the header, set `skip_lines` or `types`")
+                .hint("if this is one value, set `delimiter` (and for a number, `decimal` or `thousands`)"),
+            _ => error,
+        }
+    }
+}
+
+impl Parser for CsvRows {
+    fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()> {
+        let mut splitter = Splitter::new(self.syntax, text.as_bytes(), true);
+        let (mut start, mut line, mut fields) = (0, cutting.line, Vec::new());
+        while let Some(record) = splitter.split(&mut fields) {
+            if !self.syntax.is_empty_row(&text.as_bytes()[start..record.end]) {
+                records.add(start..record.end, line, Phase::Read, |item| {
+                    if let Some(fault) = record.fault {
+                        return Err(quote_error(fault, &record, &text[start..record.end], cutting, line));
+                    }
+                    cutting.check(start..record.end, line)?;
+                    self.fill(text, &fields, item).map(|()| true)
+                })?;
             }
-            _ => "",
-        };
-        let (found, wanted) = (counted(self.spans.len() as u64, "field"), self.columns.len());
-        Error::parse(format_args!("wrong number of fields: found {found}, expected {wanted}{hint}"))
+            (start, line) = (record.next, line + record.inner_lines + 1);
+        }
+        Ok(())
     }
 }
 
@@ -193,7 +177,7 @@ impl Format for Csv {
     /// The first files of a glob may be empty, and so have no header.
     fn survey(&mut self, files: &Files) -> Result<()> {
         for index in 0..files.count() {
-            if self.columns.is_empty()
+            if self.rows.columns.is_empty()
                 && files.count() > 1
                 && let Some(mut file) = files.open(index)?
             {
@@ -205,69 +189,47 @@ impl Format for Csv {
     }
 
     fn begin(&mut self, file: &mut TextFile) -> Result<String> {
-        let found = self.first_row(file).map_err(|error| error.with_kind(ErrorKind::Fatal))?;
-        self.syntax.delimiter = found.as_ref().map(|(_, reading)| reading.delimiter).or(self.delimiter).unwrap_or(b',');
-        let Some((start, Reading { names, record, .. })) = found.filter(|_| self.has_header) else {
-            return Ok(String::new());
+        let rows = Arc::make_mut(&mut self.rows);
+        let width = (!rows.has_header).then_some(rows.columns.len());
+        let search = Search { typing: &rows.typing, syntax: rows.syntax, delimiter: self.delimiter, width };
+        let found = search.first_row(file).map_err(|error| error.with_kind(ErrorKind::Fatal))?;
+        rows.syntax.delimiter = found.as_ref().map(|row| row.delimiter).or(self.delimiter).unwrap_or(b',');
+        let preamble = match found {
+            Some(header) if rows.has_header => rows.take_header(file, header)?,
+            _ => String::new(),
         };
-        let preamble = file.window()[..start].to_string();
-        file.consume(start, count_line_breaks(preamble.as_bytes()));
-        file.check_encoding(0..record.end).map_err(Error::fatal).at(file.place())?;
-        if self.columns.is_empty() {
-            self.columns = self.typing.columns(&names);
-        }
-        self.positions = positions_in(&names, &self.columns).at(file.place())?;
-        file.consume(record.next, record.inner_lines + 1);
+        let widths = RowWidths::survey(rows.syntax, file, rows.columns.len());
+        rows.has_trailing_delimiters = widths.trailing_delimiter >= widths.equal.max(1);
         Ok(preamble)
     }
 
     fn fields(&self) -> Result<Fields> {
-        fields_of(&self.columns, |_| Some(Type::Text))
+        fields_of(&self.rows.columns, |_| Some(Type::Text))
     }
 
-    #[inline]
-    fn read(&mut self, file: &mut TextFile, item: &mut NewItem) -> Result<bool> {
-        loop {
-            let window = file.window();
-            if window.is_empty() && file.is_at_end() {
-                return Ok(false);
-            }
-            let Some(record) = self.syntax.split(window.as_bytes(), file.is_at_end(), &mut self.spans) else {
-                file.fill()?;
-                continue;
-            };
-            let text = &window[..record.end];
-            if self.syntax.is_empty_row(text.as_bytes()) {
-                file.consume(record.next, 1);
-                continue;
-            }
-            file.check_length(record.end)?;
-            item.set_record(&file.name, file.line, text);
-            let filled = match record.fault {
-                None => file.check_encoding(0..record.end).and_then(|()| self.fill(text, item)),
-                Some(fault) => Err(quote_error(fault, &record, file)),
-            };
-            file.consume(record.next, record.inner_lines + 1);
-            return filled.map(|()| true);
-        }
+    fn whole_records(&mut self, file: &mut TextFile, wanted: usize) -> Result<Option<usize>> {
+        file.whole_records(wanted, |bytes| self.rows.syntax.whole_records(bytes, &mut self.quoted))
+    }
+
+    fn parser(&self) -> Arc<dyn Parser> {
+        self.rows.clone()
     }
 }
 
 /// A fault that spans lines can't be skipped: nobody can tell how many rows it has swallowed.
 #[cold]
-fn quote_error(fault: Fault, record: &Record, file: &TextFile) -> Error {
-    let advice = "double a quote inside a quoted field, or set `quote: none`";
-    match fault {
-        Fault::TextAfterQuote if record.inner_lines == 0 => {
-            Error::parse(format_args!("text follows a closing quote; {advice}"))
-        }
+fn quote_error(fault: Fault, record: &RecordSpan, text: &str, cutting: &Cutting, line: u64) -> Error {
+    let last = line + record.inner_lines;
+    let error = match fault {
+        Fault::TextAfterQuote if last == line => Error::parse("text follows a closing quote"),
         Fault::TextAfterQuote => {
-            let last = file.line + record.inner_lines;
-            Error::fatal(format_args!("a quote opens here and runs on to a stray quote by line {last}; {advice}"))
-                .at(file.place())
+            Error::fatal(format_args!("a quote opens here and runs on to a stray quote by line {last}"))
+                .at(cutting.place(line))
         }
-        Fault::OpenQuote => {
-            Error::fatal(format_args!("a quote is still open at the end of the file; {advice}")).at(file.place())
-        }
+        Fault::OpenQuote => Error::fatal("a quote is still open at the end of the file").at(cutting.place(line)),
+    };
+    match text.contains("\\\"") {
+        true => error.hint("if a backslash escapes quotes in this file, set `escape: \\`"),
+        false => error.hint("double a quote inside a quoted field, or set `quote: none`"),
     }
 }

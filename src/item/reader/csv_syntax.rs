@@ -3,19 +3,29 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::text_file::{after_line_break, count_line_breaks};
+use super::{
+    lines::{after_last_line_break, after_line_break, count_line_breaks, whole_lines},
+    marks::Marks,
+};
+use crate::item::cell::Span;
+
+/// A quote after spaces that isn't closed on its own line is ordinary text unless it is closed within this distance.
+const SPACED_QUOTE_REACH: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Syntax {
     pub delimiter: u8,
     pub quote: Option<u8>,
+    pub escape: Option<u8>,
 }
 
-/// A field's text in its record, without the quotes around it.
-#[derive(Clone)]
-pub(super) struct Span {
-    pub range: Range<usize>,
-    pub has_doubled_quotes: bool,
+/// A field's text, without the quotes around it.
+#[derive(Clone, Copy)]
+pub(super) struct FieldSpan {
+    pub span: Span,
+    pub is_quoted: bool,
+    /// Whether it holds doubled quotes or escapes.
+    pub is_escaped: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,100 +34,127 @@ pub(super) enum Fault {
     OpenQuote,
 }
 
-pub(super) struct Record {
+pub(super) struct RecordSpan {
     /// Where its text ends, and where the next record starts.
     pub end: usize,
     pub next: usize,
-    /// The line breaks inside its quoted fields.
+    /// The line breaks inside its fields.
     pub inner_lines: u64,
     pub fault: Option<Fault>,
 }
 
+/// What a quote that begins a field turns out to be.
+enum Opening {
+    ClosedAt { close: usize, is_escaped: bool },
+    OrdinaryText,
+    NotClosed,
+}
+
 impl Syntax {
-    /// Splits the record that starts the text. None if more text is needed to see its end.
+    /// Whether only spaces stand before the quote in its field. The quote lies outside any quoted field.
     #[inline]
-    pub fn split(self, bytes: &[u8], is_at_end: bool, spans: &mut Vec<Span>) -> Option<Record> {
-        spans.clear();
-        // Up to the first quote or line break only delimiters matter, and most records have nothing else.
-        let plain = memchr::memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), bytes).unwrap_or(0);
-        let (mut at, mut inner_lines, mut fault) = (self.split_plain(bytes, plain, spans), 0, None);
+    fn begins_field(self, bytes: &[u8], quote: usize) -> bool {
+        let before = bytes[..quote].iter().rfind(|byte| **byte != b' ' || **byte == self.delimiter);
+        before.is_none_or(|byte| matches!(byte, b'\n' | b'\r') || *byte == self.delimiter)
+    }
+
+    /// The quote that closes the one at `open`.
+    #[inline]
+    fn closing(self, bytes: &[u8], open: usize) -> Opening {
+        let (quote, mut at, mut is_escaped) = (bytes[open], open + 1, false);
         loop {
-            if self.quote.is_some() && bytes.get(at).copied() == self.quote {
-                let Some(span) = quoted(bytes, at) else {
-                    let (end, fault) = (bytes.len(), Some(Fault::OpenQuote));
-                    return is_at_end.then_some(Record { end, next: end, inner_lines, fault });
-                };
-                inner_lines += count_line_breaks(&bytes[span.range.clone()]);
-                at = self.field_end(bytes, span.range.end + 1);
-                if bytes[span.range.end + 1..at].iter().any(|byte| *byte != b' ') {
-                    fault = Some(Fault::TextAfterQuote);
-                }
-                spans.push(span);
-            } else {
-                let start = at;
-                at = self.field_end(bytes, start);
-                spans.push(Span { range: start..at, has_doubled_quotes: false });
+            let found = bytes.get(at..).and_then(|rest| memchr::memchr2(quote, self.escape.unwrap_or(quote), rest));
+            let Some(close) = found.map(|found| at + found) else { return Opening::NotClosed };
+            if bytes[close] == quote && bytes.get(close + 1) != Some(&quote) {
+                return Opening::ClosedAt { close, is_escaped };
             }
-            if bytes.get(at) != Some(&self.delimiter) {
-                return after_line_break(bytes, at, is_at_end).map(|next| Record { end: at, next, inner_lines, fault });
+            (at, is_escaped) = (close + 2, true);
+        }
+    }
+
+    /// After spaces, a quote opens a field only if the field is wholly quoted.
+    fn closing_after_spaces(self, bytes: &[u8], open: usize, is_at_end: bool) -> Opening {
+        let is_too_far = |end: usize| end - open > SPACED_QUOTE_REACH && count_line_breaks(&bytes[open..end]) > 0;
+        let Opening::ClosedAt { close, is_escaped } = self.closing(bytes, open) else {
+            return if is_at_end || is_too_far(bytes.len()) { Opening::OrdinaryText } else { Opening::NotClosed };
+        };
+        match bytes[close + 1..].iter().find(|byte| **byte != b' ') {
+            _ if is_too_far(close) => Opening::OrdinaryText,
+            None if !is_at_end => Opening::NotClosed,
+            Some(byte) if !matches!(byte, b'\n' | b'\r') && *byte != self.delimiter => Opening::OrdinaryText,
+            _ => Opening::ClosedAt { close, is_escaped },
+        }
+    }
+
+    #[inline]
+    fn opening(self, bytes: &[u8], open: usize, is_at_end: bool) -> Opening {
+        match open > 0 && bytes[open - 1] == b' ' && self.delimiter != b' ' {
+            true => self.closing_after_spaces(bytes, open, is_at_end),
+            false => self.closing(bytes, open),
+        }
+    }
+
+    /// The length of the whole records that start a text which more may follow. It looks only at the quotes, and so
+    /// takes a small part of the time that splitting does.
+    pub fn whole_records(self, bytes: &[u8], quoted: &mut Vec<Range<usize>>) -> usize {
+        let quote = match (self.quote, self.escape) {
+            (None, None) => return whole_lines(bytes),
+            (Some(quote), None) => quote,
+            (_, Some(_)) => return self.whole_records_by_splitting(bytes),
+        };
+        quoted.clear();
+        let (mut at, mut outside_until) = (0, bytes.len());
+        while let Some(open) = bytes.get(at..).and_then(|rest| memchr::memchr(quote, rest)).map(|found| at + found) {
+            at = open + 1;
+            match self.begins_field(bytes, open).then(|| self.opening(bytes, open, false)) {
+                None | Some(Opening::OrdinaryText) => {}
+                Some(Opening::ClosedAt { close, .. }) => {
+                    quoted.push(open..close + 1);
+                    at = close + 1;
+                }
+                Some(Opening::NotClosed) => {
+                    outside_until = open;
+                    break;
+                }
+            }
+        }
+        for field in quoted.iter().rev() {
+            match after_last_line_break(bytes, field.end..outside_until) {
+                Some(length) => return length,
+                None => outside_until = field.start,
+            }
+        }
+        after_last_line_break(bytes, 0..outside_until).unwrap_or(0)
+    }
+
+    fn whole_records_by_splitting(self, bytes: &[u8]) -> usize {
+        let (mut splitter, mut fields) = (Splitter::new(self, bytes, false), Vec::new());
+        std::iter::from_fn(|| splitter.split(&mut fields)).last().map_or(0, |record| record.next)
+    }
+
+    /// An escape counts only before a sign of the syntax, so that `\N` and `C:\tmp` stay as they are.
+    fn is_escapable(self, byte: u8) -> bool {
+        [Some(self.delimiter), self.quote, self.escape, Some(b'\n'), Some(b'\r')].contains(&Some(byte))
+    }
+
+    #[inline]
+    pub fn text(self, text: &str, field: FieldSpan) -> Cow<'_, str> {
+        let written = &text[field.span.range()];
+        if field.is_escaped { self.unescape(written, field.is_quoted).into() } else { written.into() }
+    }
+
+    fn unescape(self, written: &str, is_quoted: bool) -> String {
+        let (bytes, mut plain, mut copied, mut at) = (written.as_bytes(), String::with_capacity(written.len()), 0, 0);
+        while at + 1 < bytes.len() {
+            let is_doubled = is_quoted && Some(bytes[at]) == self.quote;
+            if is_doubled || (Some(bytes[at]) == self.escape && self.is_escapable(bytes[at + 1])) {
+                plain.push_str(&written[copied..at]);
+                (copied, at) = (at + 1, at + 1);
             }
             at += 1;
         }
-    }
-
-    /// Adds the fields that end at a delimiter before `end`, and gives the start of the next.
-    /// It marks the delimiters of 64 bytes in one word, so that no branch depends on a field's length.
-    #[inline]
-    fn split_plain(self, bytes: &[u8], end: usize, spans: &mut Vec<Span>) -> usize {
-        let (mut start, mut base) = (0, 0);
-        while base < end
-            && let Some(block) = bytes[base..].first_chunk::<64>()
-        {
-            let mut marks = block.as_chunks().0.iter().enumerate().fold(0, |marks, (at, word)| {
-                marks | equal_bytes(u64::from_le_bytes(*word), self.delimiter) << (8 * at)
-            });
-            marks &= u64::MAX >> 64usize.saturating_sub(end - base);
-            while marks != 0 {
-                let delimiter = base + marks.trailing_zeros() as usize;
-                spans.push(Span { range: start..delimiter, has_doubled_quotes: false });
-                (start, marks) = (delimiter + 1, marks & (marks - 1));
-            }
-            base += 64;
-        }
-        start
-    }
-
-    /// The next delimiter or line break. Fields are short, so it looks at eight bytes at a time, without set-up.
-    #[inline]
-    fn field_end(self, bytes: &[u8], mut at: usize) -> usize {
-        let first_equal = |word: u64, byte: u8| {
-            let zeroed = word ^ (ONES * u64::from(byte));
-            zeroed.wrapping_sub(ONES) & !zeroed & (ONES << 7)
-        };
-        while let Some(word) = bytes[at..].first_chunk().map(|eight| u64::from_le_bytes(*eight)) {
-            let found = first_equal(word, self.delimiter) | first_equal(word, b'\n') | first_equal(word, b'\r');
-            if found != 0 {
-                return at + found.trailing_zeros() as usize / 8;
-            }
-            at += 8;
-        }
-        at + bytes[at..].iter().take_while(|&&byte| byte != self.delimiter && byte != b'\n' && byte != b'\r').count()
-    }
-
-    #[inline]
-    pub fn text<'a>(self, record: &'a str, span: &Span) -> Cow<'a, str> {
-        let text = &record[span.range.clone()];
-        match self.quote.map(char::from) {
-            Some(quote) if span.has_doubled_quotes => {
-                let (mut single, mut is_second) = (text.to_string(), true);
-                single.retain(|c| {
-                    is_second ^= c == quote;
-                    c != quote || !is_second
-                });
-                single.into()
-            }
-            _ => text.into(),
-        }
+        plain.push_str(&written[copied..]);
+        plain
     }
 
     /// Blank, or only delimiters. DOS ends a file with Ctrl-Z.
@@ -127,24 +164,126 @@ impl Syntax {
     }
 }
 
-const ONES: u64 = u64::from_le_bytes([1; 8]);
-
-/// One bit for each of the word's bytes that equals `byte`.
-#[inline]
-fn equal_bytes(word: u64, byte: u8) -> u64 {
-    let (zeroed, low_bits) = (word ^ (ONES * u64::from(byte)), ONES * 0x7f);
-    let high_bits = !(((zeroed & low_bits) + low_bits) | zeroed | low_bits);
-    (high_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
+/// Goes through a text that starts with a record.
+pub(super) struct Splitter<'a> {
+    syntax: Syntax,
+    bytes: &'a [u8],
+    is_at_end: bool,
+    marks: Marks<'a, 5>,
+    /// Where the next record starts.
+    pub start: usize,
 }
 
-/// The quoted field whose opening quote is at `open`; None if it doesn't close within the text.
-fn quoted(bytes: &[u8], open: usize) -> Option<Span> {
-    let (quote, mut at, mut has_doubled_quotes) = (bytes[open], open + 1, false);
-    loop {
-        at += memchr::memchr(quote, &bytes[at..])?;
-        if bytes.get(at + 1) != Some(&quote) {
-            return Some(Span { range: open + 1..at, has_doubled_quotes });
+impl<'a> Splitter<'a> {
+    pub fn new(syntax: Syntax, bytes: &'a [u8], is_at_end: bool) -> Self {
+        let wanted = [syntax.delimiter, b'\n', b'\r', syntax.quote.unwrap_or(b'\n'), syntax.escape.unwrap_or(b'\n')];
+        Self { syntax, bytes, is_at_end, marks: Marks::new(bytes, wanted), start: 0 }
+    }
+
+    /// None at the end of the text, or if more of it is needed to see the record's end.
+    #[inline(always)]
+    pub fn split(&mut self, fields: &mut Vec<FieldSpan>) -> Option<RecordSpan> {
+        let (bytes, delimiter) = (self.bytes, self.syntax.delimiter);
+        if self.start == bytes.len() {
+            return None;
         }
-        (at, has_doubled_quotes) = (at + 2, true);
+        fields.clear();
+        let (mut record, mut start) = (RecordSpan { end: 0, next: 0, inner_lines: 0, fault: None }, self.start);
+        loop {
+            let mut end = self.marks.next();
+            let mut byte = bytes.get(end).copied().unwrap_or(b'\n');
+            let span = Span { start: start as u32, end: end as u32 };
+            let mut field = FieldSpan { span, is_quoted: false, is_escaped: false };
+            if byte != delimiter && byte != b'\n' && byte != b'\r' {
+                (field, end) = self.field_with_signs(start, end, &mut record)?;
+                byte = bytes.get(end).copied().unwrap_or(b'\n');
+            }
+            fields.push(field);
+            if byte != delimiter {
+                (record.end, record.next) = (end, after_line_break(bytes, end, self.is_at_end)?);
+                self.start = record.next;
+                self.marks.skip_to(record.next);
+                return Some(record);
+            }
+            start = end + 1;
+        }
+    }
+
+    /// For a field with a quote or an escape at `at`. Also gives where it ends.
+    #[inline(never)]
+    fn field_with_signs(&mut self, start: usize, mut at: usize, record: &mut RecordSpan) -> Option<(FieldSpan, usize)> {
+        let (bytes, syntax) = (self.bytes, self.syntax);
+        let mut quoted = None;
+        if Some(bytes[at]) == syntax.quote && bytes[start..at].iter().all(|byte| *byte == b' ') {
+            match syntax.opening(bytes, at, self.is_at_end) {
+                Opening::OrdinaryText => {}
+                Opening::ClosedAt { close, is_escaped } => {
+                    quoted = Some(FieldSpan { span: Span::of(at + 1..close), is_quoted: true, is_escaped });
+                    record.inner_lines += self.line_breaks_before(close);
+                    at = self.marks.next();
+                }
+                Opening::NotClosed if self.is_at_end => {
+                    (record.fault, at) = (Some(Fault::OpenQuote), bytes.len());
+                }
+                Opening::NotClosed => return None,
+            }
+        }
+        let mut is_escaped = false;
+        while let Some(&byte) =
+            bytes.get(at).filter(|byte| !matches!(byte, b'\n' | b'\r') && **byte != syntax.delimiter)
+        {
+            if Some(byte) == syntax.escape && bytes.get(at + 1).is_some_and(|next| syntax.is_escapable(*next)) {
+                let is_line_break = matches!(bytes[at + 1], b'\n' | b'\r');
+                record.inner_lines += u64::from(is_line_break);
+                self.marks.skip_to(if is_line_break { after_line_break(bytes, at + 1, true)? } else { at + 2 });
+                is_escaped = true;
+            }
+            at = self.marks.next();
+        }
+        if quoted.is_some_and(|field| bytes[field.span.end as usize + 1..at].iter().any(|byte| *byte != b' ')) {
+            record.fault = Some(Fault::TextAfterQuote);
+        }
+        Some((quoted.unwrap_or(FieldSpan { span: Span::of(start..at), is_quoted: false, is_escaped }), at))
+    }
+
+    /// Takes the marks up to a closing quote, and that too.
+    #[inline]
+    fn line_breaks_before(&mut self, close: usize) -> u64 {
+        let mut count = 0;
+        loop {
+            let at = self.marks.next();
+            if at >= close {
+                return count;
+            }
+            count += u64::from(self.bytes[at] == b'\n' || (self.bytes[at] == b'\r' && self.bytes[at + 1] != b'\n'));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn records(syntax: Syntax, text: &str) -> Vec<(Vec<String>, u64, bool)> {
+        let (mut splitter, mut fields) = (Splitter::new(syntax, text.as_bytes(), true), Vec::new());
+        let next = || {
+            let record = splitter.split(&mut fields)?;
+            let texts = fields.iter().map(|field| syntax.text(text, *field).into_owned()).collect();
+            Some((texts, record.inner_lines, record.fault.is_some()))
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_cut_never_changes_the_records(text in "[ab,,\"\"\" \n\r\\\\]{0,150}", seen in 0..150usize, escapes: bool, spaces: bool) {
+            let syntax = Syntax { delimiter: if spaces { b' ' } else { b',' }, quote: Some(b'"'), escape: escapes.then_some(b'\\') };
+            let cut = syntax.whole_records(&text.as_bytes()[..seen.min(text.len())], &mut Vec::new());
+            prop_assert_eq!([records(syntax, &text[..cut]), records(syntax, &text[cut..])].concat(), records(syntax, &text));
+        }
     }
 }

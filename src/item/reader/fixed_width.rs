@@ -1,15 +1,19 @@
-use encoding_rs::Encoding;
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
 use indexmap::IndexMap;
 
 use super::{
-    text_file::TextFile,
-    text_reader::{Files, Format, TextReader},
+    lines::{lines, whole_lines},
+    source::{ReaderOptions, Source, Touched},
+    text_file::{Cutting, TextFile},
+    text_reader::{Files, Format, Parser, TextReader},
     typing::{Column, Typing, fields_of, file_options},
 };
 use crate::{
-    domain::{At, Error, Result, Type},
+    domain::{At, Error, Phase, Result, Type},
     expr::{FromText, Templated},
-    item::{Fields, NewItem, StepContext},
+    item::{Fields, NewItem, StepContext, options::Units, records::Records},
 };
 
 file_options! {
@@ -17,7 +21,9 @@ file_options! {
     #[schemars(rename = "FixedWidthReader")]
     {
         /// Each field's characters, from 1, both ends included: `1-12`.
-        columns: IndexMap<String, Templated<Place>>,
+        columns: IndexMap<String, Templated<Extent>>,
+        /// What `columns` counts: characters (default), or bytes in the file's encoding.
+        units: Option<Templated<Units>>,
         /// Lines to pass over at the start of each file.
         skip_lines: Option<Templated<u64>>,
         /// Lines at the end of each file that are no records.
@@ -27,10 +33,10 @@ file_options! {
     }
 }
 
-/// Character positions, from 0, without the end.
-struct Place(std::ops::Range<usize>);
+/// Positions, from 0, without the end.
+struct Extent(std::ops::Range<usize>);
 
-impl FromText for Place {
+impl FromText for Extent {
     fn from_text(text: &str) -> Result<Self, String> {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         match (first.trim().parse::<usize>(), last.trim().parse()) {
@@ -40,47 +46,100 @@ impl FromText for Place {
     }
 }
 
-pub(super) struct FixedWidth {
+pub(super) struct FixedWidth(Arc<FixedLines>);
+
+struct FixedLines {
     typing: Typing,
     columns: Vec<Column>,
-    places: Vec<Place>,
-    /// Where each character of a line that isn't ASCII starts.
-    offsets: Vec<usize>,
+    extents: Vec<Extent>,
+    units: Units,
 }
 
-impl Options {
-    pub(super) fn build(&self, step: &StepContext) -> Result<TextReader<FixedWidth>> {
-        let (typing, names) = (self.typing(step.scope())?, self.columns.keys().cloned().collect::<Vec<_>>());
-        typing.require(&names).at("`columns`")?;
-        let places = self.columns.values().map(|place| place.get(step.scope())).collect::<Result<_>>()?;
-        let files =
-            Files::find(step, &self.path, &self.encoding)?.with_margins(step, &self.skip_lines, &self.footer_lines)?;
-        TextReader::new(
-            step,
-            files,
-            FixedWidth { columns: typing.columns(&names), typing, places, offsets: Vec::new() },
-        )
+impl ReaderOptions for Options {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        Ok(Box::new(self.build(step)?))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        Touched::Files(&self.path)
     }
 }
 
-impl FixedWidth {
-    fn fill(&mut self, line: &str, item: &mut NewItem) -> Result<()> {
-        self.offsets.clear();
-        if !line.is_ascii() {
-            self.offsets.extend(line.char_indices().map(|(at, _)| at));
+impl Options {
+    fn build(&self, step: &StepContext) -> Result<TextReader<FixedWidth>> {
+        let (typing, names) = (self.typing(step.scope())?, self.columns.keys().cloned().collect::<Vec<_>>());
+        typing.require(&names).at("`columns`")?;
+        let extents = self.columns.values().map(|extent| extent.get(step.scope())).collect::<Result<_>>()?;
+        let units = Templated::optional(&self.units, step.scope())?.unwrap_or(Units::Characters);
+        let files =
+            Files::find(step, &self.path, &self.encoding)?.with_margins(step, &self.skip_lines, &self.footer_lines)?;
+        if matches!(units, Units::Bytes) && files.encoding == ISO_2022_JP {
+            return Err(Error::fatal(
+                "`units: bytes` can't be used with ISO-2022-JP, whose characters have no fixed size",
+            ));
         }
-        let length = if self.offsets.is_empty() { line.len() } else { self.offsets.len() };
-        let offset = |at: usize| if at >= length { line.len() } else { self.offsets.get(at).copied().unwrap_or(at) };
-        for (column, Place(place)) in self.columns.iter().zip(&self.places) {
-            let text = &line[offset(place.start)..offset(place.end)];
-            if length < place.end && self.is_cut_short(column, place.start, text, length) {
-                return Err(column.locate(Error::parse(format_args!(
-                    "the line ends after {length} characters, short of {}-{}",
-                    place.start + 1,
-                    place.end
-                ))));
+        let lines = FixedLines { columns: typing.columns(&names), typing, extents, units };
+        TextReader::new(files, FixedWidth(Arc::new(lines)))
+    }
+}
+
+/// How many bytes the character took in the file.
+fn encoded_length(c: char, encoding: &'static Encoding) -> Result<usize> {
+    if encoding == UTF_16LE || encoding == UTF_16BE {
+        return Ok(2 * c.len_utf16());
+    }
+    if encoding == UTF_8 {
+        return Ok(c.len_utf8());
+    }
+    if encoding.is_single_byte() || c.is_ascii() {
+        return Ok(1);
+    }
+    match encoding.encode(c.encode_utf8(&mut [0; 4])) {
+        (bytes, _, false) => Ok(bytes.len()),
+        _ => Err(Error::parse(format_args!("there is no telling how many bytes {c:?} takes in {}", encoding.name()))),
+    }
+}
+
+impl FixedLines {
+    /// Lists where in the line each unit starts; None for one inside a character. It stays empty if units are bytes
+    /// of the line.
+    fn measure(&self, line: &str, encoding: &'static Encoding, starts: &mut Vec<Option<usize>>) -> Result<()> {
+        starts.clear();
+        match self.units {
+            _ if line.is_ascii() && encoding.is_ascii_compatible() => {}
+            Units::Characters => starts.extend(line.char_indices().map(|(at, _)| Some(at))),
+            Units::Bytes => {
+                for (at, c) in line.char_indices() {
+                    starts.push(Some(at));
+                    starts.extend(std::iter::repeat_n(None, encoded_length(c, encoding)? - 1));
+                }
             }
-            item.push(self.typing.parse(text.trim(), column)?);
+        }
+        Ok(())
+    }
+
+    fn fill(&self, line: &str, starts: &[Option<usize>], item: &mut NewItem) -> Result<()> {
+        let length = if starts.is_empty() { line.len() } else { starts.len() };
+        let offset = |unit: usize| {
+            if unit >= length { Some(line.len()) } else { starts.get(unit).copied().unwrap_or(Some(unit)) }
+        };
+        for (column, Extent(extent)) in self.columns.iter().zip(&self.extents) {
+            let refuse =
+                |fault: &str| column.locate(Error::parse(format_args!("{fault} {}-{}", extent.start + 1, extent.end)));
+            let (Some(start), Some(end)) = (offset(extent.start), offset(extent.end)) else {
+                return Err(refuse("a character is cut in two by the bytes"));
+            };
+            let text = &line[start..end];
+            if length < extent.end && self.is_cut_short(column, extent.start, text, length) {
+                let units = if matches!(self.units, Units::Bytes) { "bytes" } else { "characters" };
+                return Err(refuse(&format!("the line ends after {length} {units}, short of")));
+            }
+            if column.is_plain {
+                let start = end - text.trim_start().len();
+                item.push_part(start..start + text.trim().len());
+            } else if !self.typing.push_short_number(text.trim_ascii().as_bytes(), column, item) {
+                item.push(self.typing.parse(text.trim(), column)?);
+            }
         }
         Ok(())
     }
@@ -90,10 +149,27 @@ impl FixedWidth {
     fn is_cut_short(&self, column: &Column, start: usize, text: &str, length: usize) -> bool {
         match (column.declared.as_ref().map(|declared| declared.kind), text.trim_start_matches(['+', '-']).as_bytes()) {
             (None | Some(Type::Text), _) => false,
-            (_, []) => self.places.iter().filter(|place| place.0.start >= length.min(start)).count() > 1,
+            (_, []) => self.extents.iter().filter(|extent| extent.0.start >= length.min(start)).count() > 1,
             (Some(kind), [b' ', ..] | [b'0', b'0'..=b'9', ..]) => kind.is_number() && !text.trim().is_empty(),
             _ => false,
         }
+    }
+}
+
+impl Parser for FixedLines {
+    fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()> {
+        let mut starts = Vec::new();
+        for (record, number) in lines(text.as_bytes()).zip(cutting.line..) {
+            let line = &text[record.clone()];
+            if line.contains(|c: char| !c.is_whitespace() && c != '\x1a') {
+                records.add(record.clone(), number, Phase::Read, |item| {
+                    cutting.check(record, number)?;
+                    self.measure(line, cutting.encoding, &mut starts)?;
+                    self.fill(line, &starts, item).map(|()| true)
+                })?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -103,21 +179,14 @@ impl Format for FixedWidth {
     }
 
     fn fields(&self) -> Result<Fields> {
-        fields_of(&self.columns, |_| Some(Type::Text))
+        fields_of(&self.0.columns, |_| Some(Type::Text))
     }
 
-    fn read(&mut self, file: &mut TextFile, item: &mut NewItem) -> Result<bool> {
-        while let Some((end, next)) = file.line_at(0)? {
-            let line = &file.window()[..end];
-            let filled = line.contains(|c: char| !c.is_whitespace() && c != '\x1a').then(|| {
-                item.set_record(&file.name, file.line, line);
-                file.check_encoding(0..end).and_then(|()| self.fill(line, item))
-            });
-            file.consume(next, 1);
-            if let Some(filled) = filled {
-                return filled.map(|()| true);
-            }
-        }
-        Ok(false)
+    fn whole_records(&mut self, file: &mut TextFile, wanted: usize) -> Result<Option<usize>> {
+        file.whole_records(wanted, whole_lines)
+    }
+
+    fn parser(&self) -> Arc<dyn Parser> {
+        self.0.clone()
     }
 }

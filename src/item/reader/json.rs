@@ -1,14 +1,31 @@
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
 use encoding_rs::Encoding;
 
 use super::{
-    text_file::{TextFile, count_line_breaks},
-    text_reader::{Files, Format, TextReader},
+    json_array,
+    json_scan::{Scanner, Token},
+    lines::{count_line_breaks, lines, whole_lines},
+    source::{FRAME_BYTES, ReaderOptions, Source, Touched},
+    text_file::{Cutting, TextFile},
+    text_reader::{Files, Format, Parser, TextReader},
     typing::{Column, Typing, fields_of, file_options},
 };
 use crate::{
-    domain::{At, Error, Result, Type, Value},
+    domain::{At, DeclaredType, Error, Phase, Result, Type, Value},
     expr::Templated,
-    item::{Fields, NewItem, StepContext, json_object},
+    item::{
+        Fields, NewItem, StepContext,
+        cell::{Cell, Texts},
+        json_object,
+        records::Records,
+    },
 };
 
 const SURVEYED_RECORDS: usize = 1000;
@@ -25,131 +42,167 @@ file_options! {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Layout {
+enum Layout {
     Lines,
     Array,
 }
 
 pub(super) struct Json {
-    typing: Typing,
+    objects: Arc<Objects>,
+    /// The offset just after the current file's `[`.
+    array_start: u64,
+}
+
+#[derive(Clone)]
+struct Objects {
+    typing: Arc<Typing>,
     layout: Layout,
     /// Whether `columns` chose the keys, so that others are left out on purpose.
     is_selection: bool,
     /// With the types that the first records had.
     keys: Fields,
     columns: Vec<Column>,
-    /// The offset just after the current file's `[`.
-    array_start: u64,
+    /// Whether any record has had each column's key.
+    occurs: Arc<[AtomicBool]>,
+}
+
+/// What one thread keeps from record to record.
+#[derive(Default)]
+struct Memory<'a> {
+    /// The last record's keys as they were spelt, each with its column. The next usually has the same.
+    spellings: Vec<(&'a [u8], Option<usize>)>,
+    tokens: Vec<Option<Token>>,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct ArrayOptions(Options);
+
+impl ReaderOptions for Options {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        Ok(Box::new(self.build(step, Layout::Lines)?))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        Touched::Files(&self.path)
+    }
+}
+
+impl ReaderOptions for ArrayOptions {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        Ok(Box::new(self.0.build(step, Layout::Array)?))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        self.0.touches()
+    }
 }
 
 impl Options {
-    pub(super) fn build(&self, step: &StepContext, layout: Layout) -> Result<TextReader<Json>> {
+    fn build(&self, step: &StepContext, layout: Layout) -> Result<TextReader<Json>> {
         let names: Vec<String> =
             self.columns.iter().flatten().map(|name| name.get(step.scope())).collect::<Result<_>>()?;
-        let format = Json {
-            typing: self.typing(step.scope())?,
+        let objects = Objects {
+            typing: Arc::new(self.typing(step.scope())?),
             layout,
             is_selection: self.columns.is_some(),
             keys: Fields::new(names).at("`columns`")?,
             columns: Vec::new(),
-            array_start: 0,
+            occurs: Arc::default(),
         };
-        TextReader::new(step, Files::find(step, &self.path, &self.encoding)?, format)
+        let format = Json { objects: Arc::new(objects), array_start: 0 };
+        TextReader::new(Files::find(step, &self.path, &self.encoding)?, format)
     }
 }
 
-/// Consumes white space, and gives the byte after it.
-fn peek(file: &mut TextFile) -> Result<Option<u8>> {
-    loop {
-        let window = file.window().as_bytes();
-        match window.iter().position(|byte| !byte.is_ascii_whitespace()) {
-            Some(at) => {
-                let next = window[at];
-                file.consume(at, count_line_breaks(&window[..at]));
-                return Ok(Some(next));
-            }
-            None if file.is_at_end() => return Ok(None),
-            None => file.fill()?,
+/// Calls `take` with each record's place in the block, and its line.
+#[inline(always)]
+fn for_each_record(
+    layout: Layout,
+    text: &str,
+    mut line: u64,
+    mut take: impl FnMut(Range<usize>, u64) -> Result<()>,
+) -> Result<()> {
+    if layout == Layout::Lines {
+        let is_blank = |record: &str| !record.starts_with('{') && record.trim().is_empty();
+        let mut records = lines(text.as_bytes()).zip(line..).filter(|(record, _)| !is_blank(&text[record.clone()]));
+        return records.try_for_each(|(record, line)| take(record, line));
+    }
+    let mut counted = 0;
+    json_array::elements(text.as_bytes()).try_for_each(|record| {
+        line += count_line_breaks(&text.as_bytes()[counted..record.start]);
+        counted = record.start;
+        take(record, line)
+    })
+}
+
+impl Objects {
+    fn slot_of(&self, key: &str) -> Option<usize> {
+        let slot = self.keys.find(key)?.slot;
+        if !self.occurs[slot].load(Ordering::Relaxed) {
+            self.occurs[slot].store(true, Ordering::Relaxed);
         }
+        Some(slot)
     }
-}
 
-/// The length of the array element that starts the text; None if its end isn't in sight.
-fn element_length(text: &str) -> Option<usize> {
-    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
-    for (at, byte) in text.bytes().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b',' | b']' | b'}' if depth == 0 => return Some(at),
-            b']' | b'}' if depth == 1 => return Some(at + 1),
-            b']' | b'}' => depth -= 1,
-            b'[' | b'{' => depth += 1,
-            _ => {}
-        }
-    }
-    None
-}
-
-impl Json {
-    /// Moves to the next record. Gives its length, and the bytes and lines to consume after reading it.
-    fn next_record(&self, file: &mut TextFile) -> Result<Option<(usize, usize, u64)>> {
-        if self.layout == Layout::Lines {
-            while let Some((end, next)) = file.line_at(0)? {
-                if !file.window()[..end].trim().is_empty() {
-                    return Ok(Some((end, next, 1)));
+    /// None for a record that is unusual or bad.
+    #[inline]
+    fn fill_quickly<'a>(
+        &self,
+        text: &'a str,
+        record: Range<usize>,
+        memory: &mut Memory<'a>,
+        item: &mut NewItem,
+    ) -> Option<()> {
+        let mut scanner = Scanner::open(text, record)?;
+        memory.tokens.clear();
+        memory.tokens.resize(self.columns.len(), None);
+        for place in 0.. {
+            if !memory.spellings.get(place).is_some_and(|(spelling, _)| scanner.take_spelling(spelling)) {
+                let (key, spelling) = scanner.key()?;
+                let slot = Some(self.slot_of(key)).filter(|slot| slot.is_some() || self.is_selection)?;
+                match memory.spellings.get_mut(place) {
+                    Some(known) => *known = (spelling, slot),
+                    None => memory.spellings.push((spelling, slot)),
                 }
-                file.consume(next, 1);
             }
-            return Ok(None);
+            let token = scanner.value()?;
+            let is_repeated =
+                memory.spellings[place].1.is_some_and(|slot| memory.tokens[slot].replace(token).is_some());
+            if is_repeated {
+                return None;
+            }
+            if !scanner.has_more()? {
+                break;
+            }
         }
-        let is_first = file.offset() == self.array_start;
-        match peek(file)? {
-            // The bracket isn't consumed, so that a checkpoint at the end still lies inside the array.
-            Some(b']') => return self.check_end(file).map(|()| None),
-            Some(b',') if !is_first => file.consume(1, 0),
-            Some(_) if is_first => {}
-            _ => return Err(broken_array(file)),
-        }
-        peek(file)?;
-        loop {
-            match element_length(file.window()) {
-                Some(length @ 1..) => {
-                    file.check_length(length)?;
-                    return Ok(Some((length, length, count_line_breaks(&file.window().as_bytes()[..length]))));
+        for (token, column) in memory.tokens.iter().zip(&self.columns) {
+            let value = match token {
+                None => Value::Null,
+                Some(Token::Simple(cell)) if needs_no_conversion(*cell, column) => {
+                    item.push_cell(*cell);
+                    continue;
                 }
-                None if !file.is_at_end() => file.fill()?,
-                _ => return Err(broken_array(file)),
-            }
+                Some(Token::Simple(cell)) => cell.load(Texts { read: text, made: "" }),
+                Some(Token::Other(json)) => Value::from_json(serde_json::from_str(&text[json.clone()]).ok()?).ok()?,
+            };
+            item.push(self.typing.convert(value, column).ok()?);
         }
-    }
-
-    fn check_end(&self, file: &mut TextFile) -> Result<()> {
-        while file.window()[1..].trim().is_empty() {
-            if file.is_at_end() {
-                return Ok(());
-            }
-            file.fill()?;
-        }
-        Err(Error::fatal("text follows the end of the array; for several values, use the `jsonl` reader")
-            .at(file.place()))
+        Some(())
     }
 
     fn fill(&self, text: &str, item: &mut NewItem) -> Result<()> {
         let mut values = vec![None; self.columns.len()];
-        for (key, value) in json_object::parse(text).map_err(Error::parse)? {
-            match self.keys.find(&key) {
-                Some(field) if values[field.slot].is_some() => {
+        for (key, value) in json_object::parse(text)? {
+            match self.slot_of(&key) {
+                Some(slot) if values[slot].is_some() => {
                     return Err(Error::parse(format_args!("the key `{key}` is repeated")));
                 }
-                Some(field) => values[field.slot] = Some(value),
+                Some(slot) => values[slot] = Some(value),
                 None if self.is_selection => {}
                 None => {
-                    return Err(Error::parse(format_args!(
-                        "the key `{key}` is in none of the first {SURVEYED_RECORDS} records; list the keys to read in `columns`"
-                    )));
+                    let fault = format!("the key `{key}` is in none of the first {SURVEYED_RECORDS} records");
+                    return Err(Error::parse(fault).hint("list the keys to read in `columns`"));
                 }
             }
         }
@@ -169,64 +222,104 @@ impl Json {
     }
 }
 
-fn broken_array(file: &TextFile) -> Error {
-    Error::fatal("the array breaks off here: a `,`, a quote or its `]` is missing or stray, or the file is cut short")
-        .at(file.place())
+#[inline(always)]
+fn needs_no_conversion(cell: Cell, column: &Column) -> bool {
+    match (cell, &column.declared) {
+        (Cell::Text(_), _) => column.is_plain,
+        (Cell::Null, _) | (_, None) => true,
+        (Cell::Int(_), Some(declared)) => declared.kind == Type::Int,
+        (Cell::Decimal { scale, .. }, Some(DeclaredType { kind: Type::Decimal, scale: wanted, .. })) => {
+            wanted.is_none_or(|wanted| wanted == u32::from(scale))
+        }
+        _ => false,
+    }
 }
 
-impl Format for Json {
+impl Parser for Objects {
+    fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()> {
+        let mut memory = Memory::default();
+        for_each_record(self.layout, text, cutting.line, |record, line| {
+            let added = records.add(record.clone(), line, Phase::Read, |item| {
+                cutting.check(record.clone(), line)?;
+                let start = item.mark();
+                if self.fill_quickly(text, record.clone(), &mut memory, item).is_none() {
+                    item.take_back(start);
+                    self.fill(&text[record], item)?;
+                }
+                Ok(true)
+            });
+            added.map(drop)
+        })
+    }
+
     fn is_line_based(&self) -> bool {
         self.layout == Layout::Lines
     }
 
+    fn absent_fields(&self) -> Vec<String> {
+        let columns = self.columns.iter().zip(self.occurs.iter()).filter(|_| self.is_selection);
+        columns.filter(|(_, occurs)| !occurs.load(Ordering::Relaxed)).map(|(column, _)| column.name.clone()).collect()
+    }
+
+    fn recall_absent(&self, absent: &[String]) {
+        for (column, occurs) in self.columns.iter().zip(self.occurs.iter()) {
+            occurs.store(!absent.contains(&column.name), Ordering::Relaxed);
+        }
+    }
+}
+
+impl Format for Json {
     fn survey(&mut self, files: &Files) -> Result<()> {
-        let (mut seen, mut index, mut source) = (0, 0, None);
+        let (mut seen, mut index, mut first_name) = (0, 0, None);
         while seen < SURVEYED_RECORDS
             && let Some(mut file) = files.open(index)?
         {
             self.begin(&mut file)?;
             // A broken record is reported when reading gets to it.
             while seen < SURVEYED_RECORDS
-                && let Ok(Some((length, next, lines))) = self.next_record(&mut file)
+                && let Ok(Some(length)) = self.whole_records(&mut file, FRAME_BYTES)
             {
-                if file.check_encoding(0..length).is_ok() {
-                    self.note_keys(&file.window()[..length]);
-                }
-                file.consume(next, lines);
-                seen += 1;
+                let (objects, mut text) = (Arc::make_mut(&mut self.objects), String::new());
+                let cutting = file.cut(length, &mut text);
+                for_each_record(objects.layout, &text, cutting.line, |record, line| {
+                    if seen < SURVEYED_RECORDS && cutting.check(record.clone(), line).is_ok() {
+                        objects.note_keys(&text[record]);
+                    }
+                    seen += 1;
+                    Ok(())
+                })?;
             }
-            source.get_or_insert(file.name);
+            first_name.get_or_insert(file.name);
             index += 1;
         }
-        let names: Vec<String> = self.keys.names().map(String::from).collect();
-        self.columns = self.typing.columns(&names);
-        if names.is_empty() { Ok(()) } else { self.typing.require(&names).at(source.unwrap_or_default()) }
+        let objects = Arc::make_mut(&mut self.objects);
+        let names: Vec<String> = objects.keys.names().map(String::from).collect();
+        objects.columns = objects.typing.columns(&names);
+        objects.occurs = names.iter().map(|_| AtomicBool::new(false)).collect();
+        if names.is_empty() { Ok(()) } else { objects.typing.require(&names).at(first_name.unwrap_or_default()) }
     }
 
     fn begin(&mut self, file: &mut TextFile) -> Result<String> {
-        if self.layout == Layout::Array {
-            if peek(file)? != Some(b'[') {
-                return Err(Error::fatal("`json` reads one array of objects; for an object on each line use `jsonl`")
-                    .at(file.place()));
-            }
-            file.consume(1, 0);
-            peek(file)?;
+        if self.objects.layout == Layout::Array {
+            json_array::open(file)?;
             self.array_start = file.offset();
         }
         Ok(String::new())
     }
 
     fn fields(&self) -> Result<Fields> {
-        let kinds: Vec<Option<Type>> = self.keys.iter().map(|field| field.kind).collect();
-        fields_of(&self.columns, |at| kinds[at])
+        let kinds: Vec<Option<Type>> = self.objects.keys.iter().map(|field| field.kind).collect();
+        fields_of(&self.objects.columns, |at| kinds[at])
     }
 
-    fn read(&mut self, file: &mut TextFile, item: &mut NewItem) -> Result<bool> {
-        let Some((length, next, lines)) = self.next_record(file)? else { return Ok(false) };
-        let text = &file.window()[..length];
-        item.set_record(&file.name, file.line, text);
-        let filled = file.check_encoding(0..length).and_then(|()| self.fill(text, item));
-        file.consume(next, lines);
-        filled.map(|()| true)
+    fn whole_records(&mut self, file: &mut TextFile, wanted: usize) -> Result<Option<usize>> {
+        match self.objects.layout {
+            Layout::Lines => file.whole_records(wanted, whole_lines),
+            Layout::Array => json_array::whole_elements(file, wanted, file.offset() == self.array_start),
+        }
+    }
+
+    fn parser(&self) -> Arc<dyn Parser> {
+        self.objects.clone()
     }
 }

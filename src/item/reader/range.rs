@@ -1,7 +1,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::ItemReader;
+use super::{
+    one_by_one::{ItemReader, OneByOne},
+    source::{ReaderOptions, Source, Touched},
+};
 use crate::{
     domain::{Result, Type},
     expr::Templated,
@@ -23,8 +26,18 @@ pub(super) struct RangeReader {
     done: u64,
 }
 
+impl ReaderOptions for Options {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        Ok(Box::new(OneByOne::new(self.build(step)?, step, "range")))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        Touched::Nothing
+    }
+}
+
 impl Options {
-    pub(super) fn build(&self, step: &StepContext) -> Result<RangeReader> {
+    fn build(&self, step: &StepContext) -> Result<RangeReader> {
         Ok(RangeReader { from: self.from.get(step.scope())?, to: self.to.get(step.scope())?, done: 0 })
     }
 }

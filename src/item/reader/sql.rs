@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    ItemReader,
+    one_by_one::{ItemReader, OneByOne},
+    source::{ReaderOptions, Source, Touched},
     typing::{Column, Types, Typing, fields_of},
 };
 use crate::{
@@ -58,7 +59,7 @@ pub(super) struct SqlReader {
 }
 
 impl Options {
-    pub(super) fn build(&self, step: &StepContext) -> Result<SqlReader> {
+    fn build(&self, step: &StepContext) -> Result<SqlReader> {
         let address = step.address(&self.db)?;
         let query = self.query.query(address.dialect())?;
         Ok(SqlReader {
@@ -183,5 +184,19 @@ impl ItemReader for SqlReader {
 
     fn checkpoint(&mut self) -> Result<Checkpoint> {
         Ok(Checkpoint::of(self.range.clone()))
+    }
+}
+
+impl ReaderOptions for Options {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        Ok(Box::new(OneByOne::new(self.build(step)?, step, "query")))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        Touched::Database(&self.db)
+    }
+
+    fn lacks_key(&self) -> bool {
+        self.key.as_ref().is_none_or(|key| key.0.is_empty())
     }
 }

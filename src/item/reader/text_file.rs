@@ -1,26 +1,20 @@
 //! A window that moves over a text file: decoded, with its footer held back, and hashed as it is consumed.
 
-use std::{
-    collections::VecDeque,
-    fs::File,
-    io::{Read, Seek},
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::VecDeque, io::Read, path::Path, sync::Arc};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
-use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::lines::{after_line_break, count_line_breaks, is_filler, joined_lines};
 use crate::{
     domain::{At, Error, Result},
     expr::FromText,
-    store,
+    store::Input,
 };
 
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
-const BLOCK_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 64 << 10;
 
 impl FromText for &'static Encoding {
     fn from_text(label: &str) -> Result<Self, String> {
@@ -39,13 +33,63 @@ pub(super) struct Position {
     hash: u64,
 }
 
+/// Where a piece of text stood in its file.
+pub(super) struct Cutting {
+    pub name: Arc<str>,
+    pub line: u64,
+    pub encoding: &'static Encoding,
+    offset: u64,
+    /// Of all the text before it.
+    hasher: Xxh3Default,
+    /// Where in the piece the bytes weren't of the encoding.
+    malformed: Vec<usize>,
+}
+
+impl Cutting {
+    /// The position after the start of the piece.
+    pub fn position_after(&self, start: &[u8]) -> Position {
+        let mut hasher = self.hasher.clone();
+        hasher.update(start);
+        let (offset, line) = (self.offset + start.len() as u64, self.line + count_line_breaks(start));
+        Position { offset, line, hash: hasher.digest() }
+    }
+
+    /// Checks a record, which lies there in the piece and starts on that line.
+    #[inline]
+    pub fn check(&self, record: std::ops::Range<usize>, line: u64) -> Result<()> {
+        if record.len() > MAX_RECORD_BYTES {
+            return Err(too_long().at(self.place(line)));
+        }
+        if self.malformed.is_empty() {
+            return Ok(());
+        }
+        match self.malformed.get(self.malformed.partition_point(|at| *at < record.start)) {
+            Some(at) if *at < record.end => Err(not_encoded(self.encoding)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn place(&self, line: u64) -> String {
+        format!("{}, line {line}", self.name)
+    }
+}
+
+fn too_long() -> Error {
+    Error::fatal("the record is over 16 MiB long").hint("look for a quote that is never closed")
+}
+
+fn not_encoded(encoding: &'static Encoding) -> Error {
+    Error::parse(format_args!("the bytes aren't {}", encoding.name()))
+        .hint("set the reader's `encoding`, such as windows-1252")
+}
+
 pub(super) struct TextFile {
     pub name: Arc<str>,
     /// The physical line on which the window starts.
     pub line: u64,
-    file: File,
-    size: u64,
-    input: Box<dyn Read + Send>,
+    input: Input,
+    /// As the job names it. A byte order mark may overrule it.
+    named_encoding: &'static Encoding,
     decoder: Decoder,
     bytes: Vec<u8>,
     text: String,
@@ -58,23 +102,23 @@ pub(super) struct TextFile {
     malformed: VecDeque<u64>,
     footer_lines: usize,
     exhausted: bool,
-    /// The part of the file that had been read before and after the last refill.
-    read_share: (f64, f64),
+    /// Whether this reading only checks another.
+    is_second_reading: bool,
+    /// Why nothing more can be read. It is told once the text before it has been used.
+    failure: Option<Error>,
 }
 
 impl TextFile {
     pub fn open(path: &Path, name: Arc<str>, encoding: &'static Encoding, footer_lines: usize) -> Result<Self> {
-        let file = File::open(path).at(&name)?;
-        let input: Box<dyn Read + Send> = match store::is_gzip(path) {
-            true => Box::new(MultiGzDecoder::new(file.try_clone()?)),
-            false => Box::new(file.try_clone()?),
-        };
-        Ok(Self {
+        Ok(Self::over(Input::open(path).at(&name)?, name, encoding, footer_lines))
+    }
+
+    fn over(input: Input, name: Arc<str>, encoding: &'static Encoding, footer_lines: usize) -> Self {
+        Self {
             name,
             line: 1,
-            size: file.metadata()?.len(),
-            file,
             input,
+            named_encoding: encoding,
             decoder: encoding.new_decoder(),
             bytes: Vec::new(),
             text: String::new(),
@@ -85,25 +129,51 @@ impl TextFile {
             malformed: VecDeque::new(),
             footer_lines,
             exhausted: false,
-            read_share: (0.0, 0.0),
-        })
+            is_second_reading: false,
+            failure: None,
+        }
     }
 
-    #[inline]
     pub fn window(&self) -> &str {
         &self.text[self.window.clone()]
     }
 
     /// Whether the window reaches to the end of the records.
-    #[inline]
     pub fn is_at_end(&self) -> bool {
         self.exhausted
     }
 
-    #[inline]
-    pub fn consume(&mut self, bytes: usize, lines: u64) {
+    pub fn consume(&mut self, bytes: usize) {
+        self.line += count_line_breaks(&self.window().as_bytes()[..bytes]);
         self.window.start += bytes;
-        self.line += lines;
+    }
+
+    /// Consumes the start of the window, and leaves it in `piece`, which is empty.
+    pub fn cut(&mut self, bytes: usize, piece: &mut String) -> Cutting {
+        self.hash_consumed();
+        let (offset, start) = (self.offset(), self.window.start);
+        let within = self.malformed.iter().skip_while(|at| **at < offset).take_while(|at| **at < offset + bytes as u64);
+        let cutting = Cutting {
+            name: self.name.clone(),
+            line: self.line,
+            encoding: self.decoder.encoding(),
+            offset,
+            hasher: self.hasher.clone(),
+            malformed: within.map(|at| (at - offset) as usize).collect(),
+        };
+        self.consume(bytes);
+        self.hash_consumed();
+        if start == 0 && self.text.len() < 2 * bytes {
+            // The rest is the smaller part to copy.
+            piece.push_str(&self.text[bytes..]);
+            std::mem::swap(piece, &mut self.text);
+            piece.truncate(bytes);
+            (self.window, self.hashed, self.base) = (0..self.window.end - bytes, 0, self.base + bytes as u64);
+        } else {
+            piece.push_str(&self.text[start..start + bytes]);
+        }
+        self.malformed.drain(..self.malformed.partition_point(|at| *at < offset + bytes as u64));
+        cutting
     }
 
     pub fn place(&self) -> String {
@@ -112,46 +182,80 @@ impl TextFile {
 
     /// Widens the window, at least doubling it so that a long record is scanned in linear time.
     pub fn fill(&mut self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let unconsumed = self.text.len() - self.window.start;
+        self.check_length(unconsumed.saturating_sub(READ_BYTES))?;
+        self.read(READ_BYTES.max(unconsumed.min(MAX_RECORD_BYTES / 4)));
+        Ok(())
+    }
+
+    /// Widens the window to about this length, as far as the file goes.
+    pub fn fill_to(&mut self, bytes: usize) {
+        while self.text.len() - self.window.start < bytes && !self.exhausted && self.failure.is_none() {
+            self.read(READ_BYTES);
+        }
+    }
+
+    fn read(&mut self, wanted: usize) {
         self.hash_consumed();
         self.text.drain(..self.window.start);
         self.base += self.window.start as u64;
         (self.window, self.hashed) = (0..0, 0);
-        self.malformed.retain(|offset| *offset >= self.base);
-        self.check_length(self.text.len().saturating_sub(BLOCK_BYTES))?;
-        self.bytes.clear();
-        let wanted = BLOCK_BYTES.max(self.text.len().min(MAX_RECORD_BYTES / 4));
-        self.bytes.reserve(wanted);
-        self.exhausted = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.bytes).at(&self.name)? < wanted;
-        self.decode();
+        self.malformed.drain(..self.malformed.partition_point(|at| *at < self.base));
+        let mut bytes = std::mem::take(&mut self.bytes);
+        bytes.resize(wanted, 0);
+        let mut count = 0;
+        while count < wanted && !self.exhausted && self.failure.is_none() {
+            match self.input.read(&mut bytes[count..]) {
+                Ok(0) => self.exhausted = true,
+                Ok(more) => count += more,
+                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                Err(error) => self.failure = Some(Error::from(error).at(&self.name)),
+            }
+        }
+        self.decode(&bytes[..count]);
+        self.bytes = bytes;
         self.window.end = self.footer_start();
-        let read = self.file.stream_position().unwrap_or(0);
-        self.read_share = (self.read_share.1, read as f64 / self.size.max(1) as f64);
-        Ok(())
+        if self.exhausted {
+            self.failure = self.require_one_version().at(&self.name).err();
+            self.exhausted = self.failure.is_none();
+        }
     }
 
-    #[inline]
-    pub fn check_length(&self, record_bytes: usize) -> Result<()> {
-        if record_bytes <= MAX_RECORD_BYTES {
+    /// At the end of a file that was written to meanwhile: all that was read must still be how it begins.
+    fn require_one_version(&self) -> Result<()> {
+        if self.is_second_reading || !self.input.was_modified()? {
             return Ok(());
         }
-        Err(Error::fatal("the record is over 16 MiB long; look for a quote that is never closed").at(self.place()))
+        let mut hasher = self.hasher.clone();
+        hasher.update(&self.text.as_bytes()[self.hashed..]);
+        let end = Position { offset: self.base + self.text.len() as u64, line: 0, hash: hasher.digest() };
+        let mut again = Self::over(self.input.again()?, self.name.clone(), self.named_encoding, 0);
+        again.is_second_reading = true;
+        if again.advance_to(end)? { Ok(()) } else { Err(Input::changed().into()) }
     }
 
-    fn decode(&mut self) {
-        let mut rest = self.bytes.as_slice();
-        loop {
-            self.text.reserve(rest.len() + 16);
-            let (result, read) =
-                self.decoder.decode_to_string_without_replacement(rest, &mut self.text, self.exhausted);
-            rest = &rest[read..];
-            match result {
-                DecoderResult::InputEmpty => return,
-                DecoderResult::OutputFull => self.text.reserve(rest.len() * 2),
-                DecoderResult::Malformed(..) => {
-                    self.malformed.push_back(self.base + self.text.len() as u64);
-                    self.text.push(char::REPLACEMENT_CHARACTER);
-                }
+    pub fn check_length(&self, record_bytes: usize) -> Result<()> {
+        if record_bytes <= MAX_RECORD_BYTES { Ok(()) } else { Err(too_long().at(self.place())) }
+    }
+
+    fn decode(&mut self, mut rest: &[u8]) {
+        self.text.reserve(rest.len() + 16);
+        let (mut result, read) =
+            self.decoder.decode_to_string_without_replacement(rest, &mut self.text, self.exhausted);
+        rest = &rest[read..];
+        // Each call for a string touches all its spare room, which would make many bad bytes cost quadratic time.
+        let mut piece = String::new();
+        while result != DecoderResult::InputEmpty {
+            if let DecoderResult::Malformed(..) = result {
+                self.malformed.push_back(self.base + self.text.len() as u64);
+                self.text.push(char::REPLACEMENT_CHARACTER);
             }
+            piece.clear();
+            piece.reserve(4096);
+            let (next, read) = self.decoder.decode_to_string_without_replacement(rest, &mut piece, self.exhausted);
+            (result, rest) = (next, &rest[read..]);
+            self.text.push_str(&piece);
         }
     }
 
@@ -167,16 +271,11 @@ impl TextFile {
         (self.footer_lines > 0).then(|| joined_lines(&self.text[self.window.end..]))
     }
 
-    /// A parse error if the next `bytes` of the window weren't valid in the file's encoding.
-    #[inline]
+    /// A parse error if these bytes of the window weren't valid in the file's encoding.
     pub fn check_encoding(&self, bytes: std::ops::Range<usize>) -> Result<()> {
-        let start = self.base + self.window.start as u64;
-        let next = self.malformed.get(self.malformed.partition_point(|offset| *offset < start + bytes.start as u64));
-        match next {
-            Some(offset) if *offset < start + bytes.end as u64 => Err(Error::parse(format_args!(
-                "the bytes aren't {}; set the reader's `encoding`, such as windows-1252",
-                self.decoder.encoding().name()
-            ))),
+        let start = self.offset();
+        match self.malformed.get(self.malformed.partition_point(|offset| *offset < start + bytes.start as u64)) {
+            Some(offset) if *offset < start + bytes.end as u64 => Err(not_encoded(self.decoder.encoding())),
             _ => Ok(()),
         }
     }
@@ -195,16 +294,34 @@ impl TextFile {
         }
     }
 
+    /// The length of the whole records that start the window, about `wanted` bytes of them; None at the end.
+    /// `whole_in` gives that length for a text which more may follow.
+    pub fn whole_records(&mut self, wanted: usize, mut whole_in: impl FnMut(&[u8]) -> usize) -> Result<Option<usize>> {
+        self.fill_to(wanted);
+        let mut reach = wanted;
+        loop {
+            let bytes = self.window().as_bytes();
+            if self.exhausted && bytes.len() <= reach {
+                return Ok(Some(bytes.len()).filter(|length| *length > 0));
+            }
+            match whole_in(&bytes[..reach.min(bytes.len())]) {
+                0 if reach < bytes.len() => reach *= 2,
+                0 => self.fill()?,
+                length => return Ok(Some(length)),
+            }
+        }
+    }
+
     /// Consumes whole lines, and gives their text.
     pub fn skip_lines(&mut self, count: u64) -> Result<String> {
         let mut skipped = String::new();
         for _ in 0..count {
             let Some((_, next)) = self.line_at(0)? else { break };
             // Skipping millions of lines must not fill the step context.
-            if skipped.len() < BLOCK_BYTES {
+            if skipped.len() < READ_BYTES {
                 skipped += &self.window()[..next];
             }
-            self.consume(next, 1);
+            self.consume(next);
         }
         Ok(skipped)
     }
@@ -240,9 +357,11 @@ impl TextFile {
     }
 
     /// Whether the last consumed line had no line break, and has grown since.
-    pub fn is_in_mid_line(&self) -> bool {
+    pub fn is_in_mid_line(&mut self) -> bool {
         let is_break = |c: char| matches!(c, '\n' | '\r');
-        self.text[..self.window.start].ends_with(|c| !is_break(c)) && self.window().starts_with(|c| !is_break(c))
+        let lacks_break = self.text[..self.window.start].ends_with(|c| !is_break(c));
+        self.fill_to(1);
+        lacks_break && self.window().starts_with(|c| !is_break(c))
     }
 
     /// Consumes the rest, footer and all, and gives the hash of the whole text.
@@ -256,37 +375,8 @@ impl TextFile {
         }
     }
 
-    pub fn progress(&self) -> f64 {
-        let (before, after) = self.read_share;
-        (before + (after - before) * self.window.start as f64 / self.window.end.max(1) as f64).min(1.0)
+    /// The part of the file that is consumed, from 0 to 1.
+    pub fn fraction(&self) -> f64 {
+        self.input.fraction() * self.offset() as f64 / (self.base + self.text.len() as u64).max(1) as f64
     }
-}
-
-/// Where the next line starts, given where this one's text ends. None if that takes more input to tell.
-#[inline]
-pub(super) fn after_line_break(bytes: &[u8], end: usize, is_at_end: bool) -> Option<usize> {
-    match &bytes[end..] {
-        [b'\r', b'\n', ..] => Some(end + 2),
-        [] | [b'\r'] if !is_at_end => None,
-        [] => Some(end),
-        _ => Some(end + 1),
-    }
-}
-
-pub(super) fn count_line_breaks(bytes: &[u8]) -> u64 {
-    let ends_line = |at: &usize| bytes[*at] == b'\n' || bytes.get(at + 1) != Some(&b'\n');
-    memchr::memchr2_iter(b'\n', b'\r', bytes).filter(ends_line).count() as u64
-}
-
-/// What an empty row may consist of.
-pub(super) fn is_filler(c: char) -> bool {
-    c.is_whitespace() || matches!(c, ',' | ';' | '|' | '\x1a')
-}
-
-/// The lines with `\n` between them, without empty ones at the end.
-pub(super) fn joined_lines(text: &str) -> String {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let content = text.trim_end_matches(is_filler).len();
-    let end = text[content..].find('\n').map_or(text.len(), |at| content + at);
-    if content == 0 { String::new() } else { text[..end].into() }
 }

@@ -1,27 +1,29 @@
-//! Reads the text files of a glob one after another, in some format, and resumes among them.
+//! Cuts the text files of a glob into blocks of whole records, in some format, and resumes among them.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::{
-    ItemReader, changed,
-    text_file::{Position, TextFile, joined_lines},
+    lines::{after_line_break, joined_lines},
+    source::{Opened, Pace, Source, changed},
+    text_file::{Cutting, Position, TextFile},
 };
 use crate::{
-    domain::{Error, Result},
+    domain::{Context, Error, Result},
     expr::Templated,
-    item::{Checkpoint, Fields, NewItem, StepContext},
+    item::{
+        Checkpoint, Fields, Frame, StepContext,
+        frame::{Block, Bookmark, Ending},
+        records::{Origin, Records},
+    },
     store,
 };
 
+/// The part of a format that goes through each file in order.
 pub(super) trait Format: Send {
-    /// Whether every record ends with a line break.
-    fn is_line_based(&self) -> bool {
-        true
-    }
-
     /// Looks at the start of the input, where the first file's header doesn't tell the fields.
     fn survey(&mut self, _: &Files) -> Result<()> {
         Ok(())
@@ -32,13 +34,35 @@ pub(super) trait Format: Send {
 
     fn fields(&self) -> Result<Fields>;
 
-    fn read(&mut self, file: &mut TextFile, item: &mut NewItem) -> Result<bool>;
+    /// The length of the whole records that start the window, about `wanted` bytes of them; None after the last.
+    fn whole_records(&mut self, file: &mut TextFile, wanted: usize) -> Result<Option<usize>>;
+
+    /// For the file that was last begun.
+    fn parser(&self) -> Arc<dyn Parser>;
+}
+
+/// The part of a format that any thread may run on any block.
+pub(super) trait Parser: Send + Sync {
+    fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()>;
+
+    /// Whether every record ends with a line break.
+    fn is_line_based(&self) -> bool {
+        true
+    }
+
+    /// The fields that were asked for and that no record has had so far.
+    fn absent_fields(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Takes up what [`Self::absent_fields`] said in an earlier execution.
+    fn recall_absent(&self, _: &[String]) {}
 }
 
 pub(super) struct Files {
     folder: PathBuf,
     paths: Vec<PathBuf>,
-    encoding: &'static Encoding,
+    pub encoding: &'static Encoding,
     pub skip_lines: u64,
     pub footer_lines: u64,
 }
@@ -81,32 +105,72 @@ impl Files {
     }
 }
 
+/// The reader's checkpoint.
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct GlobPosition {
     /// The hash of each file that is read to its end.
     finished: Arc<Vec<u64>>,
     current: Position,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    absent_fields: Vec<String>,
+}
+
+struct TextBlock {
+    parser: Arc<dyn Parser>,
+    cutting: Cutting,
+    finished: Arc<Vec<u64>>,
+    /// The part of the whole input that lies before its start, and before its end.
+    fractions: Range<f64>,
+    length: usize,
+}
+
+impl TextBlock {
+    /// Where the record after the first `count` starts.
+    fn length_of(&self, records: &Records, count: usize) -> usize {
+        let Some(end) = count.checked_sub(1).map(|last| records.get(last).raw.end as usize) else { return 0 };
+        let block = &records.text().as_bytes()[..self.length];
+        after_line_break(block, end, true).filter(|_| self.parser.is_line_based()).unwrap_or(end)
+    }
+}
+
+impl Block for TextBlock {
+    fn parse(&self, text: &str, records: &mut Records) -> Result<()> {
+        self.parser.parse(text, &self.cutting, records)
+    }
+
+    fn position_after(&self, records: &Records, count: usize) -> serde_json::Result<Json> {
+        let current = self.cutting.position_after(&records.text().as_bytes()[..self.length_of(records, count)]);
+        let (finished, absent_fields) = (self.finished.clone(), self.parser.absent_fields());
+        serde_json::to_value(GlobPosition { finished, current, absent_fields })
+    }
+
+    fn fraction_after(&self, records: &Records, count: usize) -> f64 {
+        let Range { start, end } = self.fractions;
+        start + (end - start) * self.length_of(records, count) as f64 / self.length as f64
+    }
 }
 
 pub(super) struct TextReader<F> {
     files: Files,
     format: F,
-    step: StepContext,
     finished: Arc<Vec<u64>>,
     current: TextFile,
+    /// The current file's. It is None until some file has had one.
+    preamble: Option<Arc<str>>,
+    has_records: bool,
 }
 
 impl<F: Format> TextReader<F> {
-    pub fn new(step: &StepContext, files: Files, format: F) -> Result<Self> {
+    pub fn new(files: Files, format: F) -> Result<Self> {
         let current = files.open(0)?.ok_or_else(|| Error::fatal("there is no file to read"))?;
-        Ok(Self { files, format, step: step.clone(), finished: Arc::default(), current })
+        Ok(Self { files, format, finished: Arc::default(), current, preamble: None, has_records: false })
     }
 
     fn begin(&mut self) -> Result<()> {
         let skipped = self.current.skip_lines(self.files.skip_lines)?;
         let preamble = joined_lines(&(skipped + &self.format.begin(&mut self.current)?));
-        if !preamble.is_empty() || !self.step.get("preamble").is_null() {
-            self.step.set("preamble", preamble);
+        if !preamble.is_empty() || self.preamble.is_some() {
+            self.preamble = Some(preamble.into());
         }
         Ok(())
     }
@@ -119,52 +183,95 @@ impl<F: Format> TextReader<F> {
         self.begin().map(|()| true)
     }
 
-    fn resume(&mut self, saved: &Saved) -> Result<()> {
-        let in_glob = self.files.paths.len() > 1 || !saved.finished.is_empty();
+    fn resume(&mut self, position: &GlobPosition) -> Result<()> {
+        let in_glob = self.files.paths.len() > 1 || !position.finished.is_empty();
         let differs = |name: &str| {
             changed(&if in_glob { format!("{name}, or the set of files before it,") } else { name.into() })
         };
-        for hash in saved.finished.iter() {
+        for hash in position.finished.iter() {
             let name = self.current.name.clone();
             if self.current.finish()? != *hash || !self.next_file()? {
                 return Err(differs(&name));
             }
         }
-        if !self.current.advance_to(saved.current)? || (self.format.is_line_based() && self.current.is_in_mid_line()) {
+        let parser = self.format.parser();
+        if !self.current.advance_to(position.current)? || (parser.is_line_based() && self.current.is_in_mid_line()) {
             return Err(differs(&self.current.name));
         }
+        parser.recall_absent(&position.absent_fields);
+        self.has_records = true;
         Ok(())
+    }
+
+    fn fraction(&self) -> f64 {
+        (self.finished.len() as f64 + self.current.fraction()) / self.files.paths.len() as f64
+    }
+
+    fn context(&self) -> Context {
+        self.preamble.iter().map(|preamble| ("preamble", (**preamble).into())).collect()
+    }
+
+    fn ending(&mut self, footer: Option<String>) -> Ending {
+        let (finished, current, parser) = (self.finished.clone(), self.current.position(), self.format.parser());
+        let position = move || {
+            let (finished, absent_fields) = (finished.clone(), parser.absent_fields());
+            serde_json::to_value(GlobPosition { finished, current, absent_fields })
+        };
+        let mut context = self.context();
+        footer.into_iter().for_each(|footer| context.set("footer", footer));
+        Ending::EndOfInput(Bookmark { checkpoint: Checkpoint::lazy(position), fraction: Some(1.0) }, context)
     }
 }
 
-impl<F: Format> ItemReader for TextReader<F> {
-    fn open(&mut self, _: &StepContext, checkpoint: &Checkpoint) -> Result<Fields> {
-        let saved: Option<Saved> = checkpoint.get()?;
+impl<F: Format> Source for TextReader<F> {
+    fn open(&mut self, checkpoint: &Checkpoint, _: Pace) -> Result<Opened> {
+        let position: Option<GlobPosition> = checkpoint.get()?;
         let begun = self.format.survey(&self.files).and_then(|()| self.begin());
-        begun.map_err(
-            |error| if saved.is_some() { changed(&format!("{} ({error})", self.current.name)) } else { error },
-        )?;
+        begun.map_err(|error| match position {
+            Some(_) => changed(&format!("{} ({error})", self.current.name)),
+            None => error,
+        })?;
         let fields = self.format.fields().map_err(|error| error.at(&self.current.name))?;
-        saved.map_or(Ok(()), |saved| self.resume(&saved)).map(|()| fields)
+        let opened = Opened { fields, context: self.context() };
+        position.map_or(Ok(()), |position| self.resume(&position)).map(|()| opened)
     }
 
-    #[inline]
-    fn read(&mut self, item: &mut NewItem<'_>) -> Result<bool> {
-        while !self.format.read(&mut self.current, item)? {
+    fn fill(&mut self, frame: &mut Frame, bytes: usize) -> Result<()> {
+        loop {
+            if let Some(length) = self.format.whole_records(&mut self.current, bytes)? {
+                let preamble = self.preamble.clone().filter(|text| !text.is_empty());
+                frame.records.set_origin(Origin { name: self.current.name.clone(), preamble });
+                let before = self.fraction();
+                let cutting = self.current.cut(length, &mut frame.unparsed);
+                let (parser, finished) = (self.format.parser(), self.finished.clone());
+                let fractions = before..self.fraction();
+                frame.block = Some(Box::new(TextBlock { parser, cutting, finished, fractions, length }));
+                self.has_records = true;
+                let is_last_file = self.finished.len() + 1 == self.files.paths.len();
+                if is_last_file && self.current.is_at_end() && self.current.window().is_empty() {
+                    // A small input is then one frame, which needs no other thread.
+                    if self.format.whole_records(&mut self.current, bytes)?.is_none() {
+                        frame.ending = Some(self.ending(self.current.footer()));
+                    }
+                }
+                return Ok(());
+            }
             let footer = self.current.footer();
             if !self.next_file()? {
-                footer.into_iter().for_each(|footer| self.step.set("footer", footer));
-                return Ok(false);
+                frame.ending = Some(self.ending(footer));
+                return Ok(());
             }
         }
-        Ok(true)
     }
 
-    fn checkpoint(&mut self) -> Result<Checkpoint> {
-        Ok(Checkpoint::of(Saved { finished: self.finished.clone(), current: self.current.position() }))
+    fn warnings(&self) -> Vec<String> {
+        let absent = self.format.parser().absent_fields().into_iter().filter(|_| self.has_records);
+        absent
+            .map(|name| format!("no record has the key `{name}` that `columns` lists, so it is null throughout"))
+            .collect()
     }
 
-    fn progress(&self) -> Option<f64> {
-        Some((self.finished.len() as f64 + self.current.progress()) / self.files.paths.len() as f64)
+    fn close(&mut self) -> Result<()> {
+        Ok(())
     }
 }

@@ -12,7 +12,8 @@ use sheet::{Sheet, SheetChoice};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
-    ItemReader,
+    one_by_one::{ItemReader, OneByOne},
+    source::{ReaderOptions, Source, Touched},
     typing::{Column, HEADER_SEARCH_LINES, Typing, fields_of, file_options, header_names, positions_in},
 };
 use crate::{
@@ -78,7 +79,7 @@ pub(super) struct XlsxReader {
 }
 
 impl Options {
-    pub(super) fn build(&self, step: &StepContext) -> Result<XlsxReader> {
+    fn build(&self, step: &StepContext) -> Result<XlsxReader> {
         let (scope, typing) = (step.scope(), self.typing(step.scope())?);
         let name = Templated::optional(&self.sheet, scope)?;
         Ok(XlsxReader {
@@ -247,5 +248,17 @@ impl ItemReader for XlsxReader {
     fn progress(&self) -> Option<f64> {
         let left = self.sheet.rows.len() as f64 / self.row_count.max(1) as f64;
         Some((self.opened as f64 - left) / self.paths.len() as f64)
+    }
+}
+
+impl ReaderOptions for Options {
+    fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
+        // The preamble reaches the step context with the frames, and not ahead of them.
+        let apart = step.apart();
+        Ok(Box::new(OneByOne::new(self.build(&apart)?, &apart, "reader").with_preambles()))
+    }
+
+    fn touches(&self) -> Touched<'_> {
+        Touched::Files(&self.path)
     }
 }

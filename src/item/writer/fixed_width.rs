@@ -5,42 +5,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    FileFormat,
+    destination::{Destination, FileFormat, WriterOptions},
     text_style::{LineEnding, OutputEncoding, TextStyle},
 };
 use crate::{
     domain::{At, Error, Result, Type},
-    expr::{FromText, Scope, Templated},
-    item::{Fields, Item},
+    expr::{Scope, Templated},
+    item::{Encoder, Fields, Item, StepContext, options::Units},
 };
 
 const MAX_WIDTH: usize = 1 << 20;
-
-/// What the widths and positions of a fixed-width file count.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Units {
-    #[default]
-    Characters,
-    /// In the file's encoding.
-    Bytes,
-}
-
-impl FromText for Units {
-    fn from_text(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().as_str() {
-            "characters" => Ok(Self::Characters),
-            "bytes" => Ok(Self::Bytes),
-            _ => Err(format!("`{text}` is not a unit; choose characters or bytes")),
-        }
-    }
-}
 
 /// Text with each field in columns of its own: numbers to the right, the rest to the left.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "FixedWidthWriter")]
 pub(crate) struct Options {
-    pub(super) path: Templated<String>,
+    path: Templated<String>,
     /// The fields to write, in order, with their widths.
     widths: IndexMap<String, Templated<NonZeroUsize>>,
     /// What the widths count: characters (default), or bytes in the file's encoding.
@@ -53,15 +34,25 @@ pub(crate) struct Options {
     footer: Option<Templated<String>>,
 }
 
-pub(super) struct FixedWidth {
+struct FixedWidth {
     widths: Vec<(String, usize)>,
     units: Units,
     slots: Vec<usize>,
     style: TextStyle,
 }
 
+impl WriterOptions for Options {
+    fn destination(&self, step: &StepContext) -> Result<Destination> {
+        Destination::file(&self.path, self.build(step.scope())?, step)
+    }
+
+    fn path(&self) -> Option<&Templated<String>> {
+        Some(&self.path)
+    }
+}
+
 impl Options {
-    pub(super) fn build(&self, scope: &dyn Scope) -> Result<FixedWidth> {
+    fn build(&self, scope: &dyn Scope) -> Result<FixedWidth> {
         let widths = self.widths.iter().map(|(name, width)| Ok((name.clone(), width.get(scope)?.get())));
         let widths: Vec<(String, usize)> = widths.collect::<Result<_>>()?;
         if widths.is_empty() || widths.iter().any(|(_, width)| *width > MAX_WIDTH) {
@@ -102,14 +93,7 @@ impl FixedWidth {
     }
 }
 
-impl FileFormat for FixedWidth {
-    fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>> {
-        self.slots =
-            self.widths.iter().map(|(name, _)| Ok(fields.get(name)?.slot)).collect::<Result<_>>().at("`widths`")?;
-        self.style.begin(out);
-        Ok(self.widths.iter().map(|(name, _)| name.clone()).collect())
-    }
-
+impl Encoder for FixedWidth {
     fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         for ((name, width), slot) in self.widths.iter().zip(&self.slots) {
@@ -128,6 +112,15 @@ impl FileFormat for FixedWidth {
             out.resize(out.len() + padding - before, b' ');
         }
         self.style.end_line(start, out).map_err(|error| self.style.blame(error, item, &self.slots))
+    }
+}
+
+impl FileFormat for FixedWidth {
+    fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>> {
+        self.slots =
+            self.widths.iter().map(|(name, _)| Ok(fields.get(name)?.slot)).collect::<Result<_>>().at("`widths`")?;
+        self.style.begin(out);
+        Ok(self.widths.iter().map(|(name, _)| name.clone()).collect())
     }
 
     fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {

@@ -3,6 +3,7 @@ use std::{ops::Range, sync::Once};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::destination::{Destination, WriterOptions};
 use crate::{
     db::{Address, Connection, Load, LoadField, NewColumn, Rows, Sql, Statement, TableLoad},
     domain::{
@@ -10,7 +11,7 @@ use crate::{
         text::{name_key, suggest},
     },
     expr::Templated,
-    item::{Batch, Fields, Item, OneOrMany, StepContext, fields::Field},
+    item::{Fields, OneOrMany, Row, StepContext, fields::Field},
 };
 
 /// Rows in a table of a SQLite or PostgreSQL database, committed together with the checkpoint.
@@ -90,27 +91,24 @@ impl Options {
 
 const NEEDS_UPSERT: &str = "`checkpoint: false` needs `upsert`: a crash would repeat plain inserts";
 
-/// Some records of a batch, as rows.
+/// The fields that are written, of some items.
 struct Selection<'a> {
-    batch: &'a Batch,
-    fields: &'a Fields,
-    records: &'a [usize],
+    rows: &'a [Row<'a>],
     columns: &'a [Field],
 }
 
 impl Rows for Selection<'_> {
     fn count(&self) -> usize {
-        self.records.len()
+        self.rows.len()
     }
 
     fn value(&self, row: usize, field: usize) -> Value<'_> {
-        self.batch.item(self.records[row], self.fields).value(self.columns[field].slot)
+        self.rows[row].value(self.columns[field].slot)
     }
 
     fn gather<'a>(&'a self, rows: Range<usize>, values: &mut Vec<Value<'a>>) {
-        for record in &self.records[rows] {
-            let item = self.batch.item(*record, self.fields);
-            values.extend(self.columns.iter().map(|column| item.value(column.slot)));
+        for row in &self.rows[rows] {
+            values.extend(self.columns.iter().map(|column| row.value(column.slot)));
         }
     }
 }
@@ -136,7 +134,7 @@ impl TableWriter {
     }
 
     /// `sample` types the columns of a new table for which nothing else does.
-    pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Item], has_committed: bool) -> Result<()> {
+    pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Row], has_committed: bool) -> Result<()> {
         let load = match &self.table {
             Some(table) => {
                 self.prepare_table(connection, table, sample, has_committed).at(format_args!("table `{table}`"))?
@@ -154,7 +152,7 @@ impl TableWriter {
         &self,
         connection: &mut dyn Connection,
         table: &str,
-        sample: &[Item],
+        sample: &[Row],
         has_committed: bool,
     ) -> Result<Box<dyn Load>> {
         let columns = match connection.column_names(table)? {
@@ -187,7 +185,7 @@ impl TableWriter {
     }
 
     /// Gives the table's columns, which are another partition's if that was quicker.
-    fn create(&self, connection: &mut dyn Connection, table: &str, sample: &[Item]) -> Result<Vec<String>> {
+    fn create(&self, connection: &mut dyn Connection, table: &str, sample: &[Row]) -> Result<Vec<String>> {
         let column = |field: &Field| {
             NewColumn::new(&load_field(field, &field.name), sample.iter().map(|item| item.value(field.slot)))
         };
@@ -197,7 +195,7 @@ impl TableWriter {
 
     /// Refuses an item that the database would change without a word.
     #[inline]
-    pub fn check(&self, item: &Item) -> Result<()> {
+    pub fn check(&self, item: &Row) -> Result<()> {
         let Some(load) = &self.load else { return Ok(()) };
         self.checked.iter().try_for_each(|at| {
             let field = &self.fields[*at];
@@ -205,18 +203,12 @@ impl TableWriter {
         })
     }
 
-    pub fn write(
-        &self,
-        connection: &mut dyn Connection,
-        batch: &Batch,
-        fields: &Fields,
-        records: &[usize],
-    ) -> Result<()> {
-        if records.is_empty() {
+    pub fn write(&self, connection: &mut dyn Connection, rows: &[Row]) -> Result<()> {
+        if rows.is_empty() {
             return Ok(());
         }
         let load = self.load.as_ref().ok_or_else(|| Error::fatal("the items have no fields to write"))?;
-        let written = load.write(connection, &Selection { batch, fields, records, columns: &self.fields });
+        let written = load.write(connection, &Selection { rows, columns: &self.fields });
         if let Some(warning) = connection.take_warning() {
             self.warned.call_once(|| self.step.warn(warning));
         }
@@ -238,4 +230,18 @@ fn column_for<'a>(field: &Field, columns: &'a [String]) -> Result<&'a String> {
         Error::fatal(format_args!("no column for the field `{}`", field.name))
             .hint(format_args!("`rename` or `drop` the field ({nearest})"))
     })
+}
+
+impl WriterOptions for Options {
+    fn destination(&self, step: &StepContext) -> Result<Destination> {
+        Ok(Destination::Table(Box::new(self.build(step)?)))
+    }
+
+    fn db(&self) -> Option<&Templated<String>> {
+        Some(&self.db)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        Self::check(self)
+    }
 }

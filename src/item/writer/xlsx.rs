@@ -13,11 +13,11 @@ use package::{Cell, NumberFormat, Workbook, check_sheet_name};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::FileFormat;
+use super::destination::{Destination, FileFormat, WriterOptions};
 use crate::{
     domain::{At, Error, Result, Value, Zone},
     expr::{Scope, Templated},
-    item::{Fields, Item},
+    item::{Encoder, Fields, Item, StepContext},
 };
 
 /// Excel's limits. The header takes a row.
@@ -34,18 +34,28 @@ const MAX_GROWTH: u64 = 6;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "XlsxWriter")]
 pub(crate) struct Options {
-    pub(super) path: Templated<String>,
+    path: Templated<String>,
     /// Default: Sheet1.
     sheet: Option<Templated<String>>,
 }
 
-pub(super) struct Xlsx {
+struct Xlsx {
     sheet: String,
     zone: Zone,
 }
 
+impl WriterOptions for Options {
+    fn destination(&self, step: &StepContext) -> Result<Destination> {
+        Destination::file(&self.path, self.build(step.scope())?, step)
+    }
+
+    fn path(&self) -> Option<&Templated<String>> {
+        Some(&self.path)
+    }
+}
+
 impl Options {
-    pub(super) fn build(&self, scope: &dyn Scope) -> Result<Xlsx> {
+    fn build(&self, scope: &dyn Scope) -> Result<Xlsx> {
         let sheet = Templated::optional(&self.sheet, scope)?.unwrap_or_else(|| "Sheet1".into());
         check_sheet_name(&sheet).at("`sheet`")?;
         Ok(Xlsx { sheet, zone: scope.zone() })
@@ -115,6 +125,18 @@ fn serial_day(day: NaiveDate) -> Option<f64> {
     (serial > 60 && day.year() <= 9999).then_some(serial as f64)
 }
 
+impl Encoder for Xlsx {
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+        let is_too_long = |value: &Value| matches!(value, Value::Text(text) | Value::Json(text) if text.encode_utf16().count() > MAX_CELL_CHARACTERS);
+        if let Some((name, _)) = item.iter().find(|(_, value)| is_too_long(value)) {
+            return Err(Error::invalid(format_args!(
+                "field `{name}` is too wide: an Excel cell holds 32,767 characters"
+            )));
+        }
+        spool(&item.iter().map(|(_, value)| value).collect::<Vec<_>>(), out)
+    }
+}
+
 impl FileFormat for Xlsx {
     fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>> {
         if fields.iter().len() > MAX_COLUMNS {
@@ -127,16 +149,6 @@ impl FileFormat for Xlsx {
         Ok(fields.names().map(String::from).collect())
     }
 
-    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
-        let is_too_long = |value: &Value| matches!(value, Value::Text(text) | Value::Json(text) if text.encode_utf16().count() > MAX_CELL_CHARACTERS);
-        if let Some((name, _)) = item.iter().find(|(_, value)| is_too_long(value)) {
-            return Err(Error::invalid(format_args!(
-                "field `{name}` is too wide: an Excel cell holds 32,767 characters"
-            )));
-        }
-        spool(&item.iter().map(|(_, value)| value).collect::<Vec<_>>(), out)
-    }
-
     fn check_count(&self, items: u64) -> Result<()> {
         match items {
             0..=MAX_ITEMS => Ok(()),
@@ -146,8 +158,12 @@ impl FileFormat for Xlsx {
         }
     }
 
-    fn package(&self, spool: &File, built: &Path) -> Option<Result<()>> {
+    fn is_spooled(&self) -> bool {
+        true
+    }
+
+    fn package(&self, spool: &File, built: &Path) -> Result<()> {
         // Half a workbook is of no use, and may be what fills the disk.
-        Some(self.build(spool, built).inspect_err(|_| drop(fs::remove_file(built))))
+        self.build(spool, built).inspect_err(|_| drop(fs::remove_file(built)))
     }
 }

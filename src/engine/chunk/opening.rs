@@ -1,0 +1,141 @@
+//! Gets a step ready to go on from its last commit: its database, its files and its sinks.
+
+use std::path::PathBuf;
+
+use super::{
+    commit::{Commit, Fingerprints, StepCheckpoint},
+    database::TargetDatabase,
+    saver::enter_in_record,
+    sink::{CustomSink, FileSink, RejectsSink, Sink, TableSink},
+    staged::FilePlan,
+};
+use crate::{
+    domain::Result,
+    engine::{attempt::Attempt, journal::Urgency},
+    item::{
+        Chunk, ItemWriter, StepContext,
+        writer::{Destination, FileFormat, TableWriter},
+    },
+};
+
+/// A step's writers by their kind, each with its place in the list.
+#[derive(Default)]
+pub(super) struct Writers {
+    pub tables: Vec<(usize, TableWriter)>,
+    /// None is `discard`.
+    others: Vec<(usize, Option<Box<dyn ItemWriter>>)>,
+    files: Vec<(usize, PathBuf, Box<dyn FileFormat>)>,
+}
+
+impl Writers {
+    pub fn build(options: &Chunk, context: &StepContext) -> Result<Self> {
+        let mut writers = Self::default();
+        for (place, route) in options.write.iter().enumerate() {
+            match route.writer.options.destination(context)? {
+                Destination::Table(table) => writers.tables.push((place, *table)),
+                Destination::Custom(component) => writers.others.push((place, Some(component))),
+                Destination::Nowhere => writers.others.push((place, None)),
+                Destination::File(target, format) => writers.files.push((place, target, format)),
+            }
+        }
+        Ok(writers)
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.iter().map(|(_, target, _)| target.clone())
+    }
+}
+
+/// In the order in which they stage: first those that may refuse a row, and of those the ones that can take rows back.
+pub(super) struct StepSinks {
+    writers: Vec<Box<dyn Sink>>,
+    rejects: Option<RejectsSink>,
+}
+
+impl StepSinks {
+    /// With the writers only for the pass that writes.
+    pub fn for_pass(&mut self, writes: bool) -> Vec<&mut dyn Sink> {
+        let writers = self.writers.iter_mut().filter(|_| writes).map(|sink| &mut **sink as &mut dyn Sink);
+        writers.chain(self.rejects.as_mut().map(|sink| sink as _)).collect()
+    }
+}
+
+/// The commit to go on from, with the step context set to match it.
+pub(super) fn starting_point(
+    last: Option<Commit>,
+    now: &Fingerprints,
+    attempt: &Attempt,
+    options: &Chunk,
+) -> Result<Commit> {
+    let mut start = match last {
+        Some(last) => last.require_same_job(now).map(|()| last)?,
+        None => {
+            let mut context = attempt.values.lock().clone();
+            options.sums.keys().for_each(|name| context.set(name, 0));
+            Commit { fingerprints: now.clone(), context, ..Commit::default() }
+        }
+    };
+    // Rollbacks and retries are counted between commits, so the record may know of more.
+    let recorded = attempt.update(|record| record.totals);
+    start.totals.rollback_count = start.totals.rollback_count.max(recorded.rollback_count);
+    start.totals.retry_count = start.totals.retry_count.max(recorded.retry_count);
+    start.skips.clear();
+    attempt.values.lock().merge(&start.context);
+    Ok(start)
+}
+
+pub(super) struct Opening<'o> {
+    pub attempt: &'o Attempt,
+    pub context: &'o StepContext,
+    pub writers: Writers,
+    pub database: Option<TargetDatabase>,
+    pub rejects: Option<PathBuf>,
+    /// For a step that spills.
+    pub spill_folder: Option<PathBuf>,
+}
+
+impl Opening<'_> {
+    /// Opens every staged file at its committed length, and counts it in `start`.
+    pub fn open(self, stored: &mut StepCheckpoint, start: &mut Commit) -> Result<StepSinks> {
+        let run = &self.attempt.place.run;
+        let mark = format!("{}-{}", &stored.token[..12], run.attempt);
+        let plan = |target, earlier| FilePlan::new(target, earlier, &mark, run.is_remote());
+        let files: Vec<_> =
+            self.writers.targets().enumerate().map(|(at, target)| plan(target, start.files.get(at).cloned())).collect();
+        let rejects = self.rejects.clone().map(|target| plan(target, start.rejects.clone()));
+        self.record_names(files.iter().chain(&rejects), stored, start)?;
+
+        let mut writers: Vec<Box<dyn Sink>> = Vec::new();
+        writers.extend(self.database.map(|database| Box::new(TableSink::new(database, self.writers.tables)) as _));
+        for (number, (place, component)) in self.writers.others.into_iter().enumerate() {
+            writers.push(Box::new(CustomSink::new(place, number, component, self.context)));
+        }
+        for (number, ((place, _, format), plan)) in self.writers.files.into_iter().zip(&files).enumerate() {
+            writers.push(Box::new(FileSink::new(place, number, format, plan.open()?, self.context)));
+        }
+        start.files = files.into_iter().map(|plan| plan.file).collect();
+        start.rejects = None;
+        let open = |plan: FilePlan| RejectsSink::new(plan.open()?, start.rejects.insert(plan.file), &run.facts.secrets);
+        Ok(StepSinks { writers, rejects: rejects.map(open).transpose()? })
+    }
+
+    /// Stores the names of all that the step may create before any of it exists, so that it can always be removed.
+    /// The commit that is stored with them still names the earlier files, which a restart needs until the next one.
+    fn record_names<'f>(
+        &self,
+        plans: impl Iterator<Item = &'f FilePlan>,
+        stored: &mut StepCheckpoint,
+        start: &Commit,
+    ) -> Result<()> {
+        plans.for_each(|plan| stored.scratch.add_file(&plan.file.path, &plan.file.target));
+        let new_folder = self.spill_folder.clone().filter(|folder| !stored.scratch.folders.contains(folder));
+        stored.scratch.folders.extend(new_folder);
+        stored.commit = start.has_begun().then(|| start.clone());
+        self.attempt.set_checkpoint(stored)?;
+        enter_in_record(start, self.attempt);
+        // A kill can't tell whether the first rows were committed, so they are taken to be until the step knows better.
+        self.attempt.update(|record| record.wrote_database |= self.database.is_some());
+        let is_relied_on = self.database.is_some() || self.spill_folder.is_some();
+        self.attempt.save(if is_relied_on { Urgency::Durable } else { Urgency::Confirmed }, Vec::new())
+    }
+}

@@ -1,0 +1,16 @@
+//! Where a pass's rows go.
+
+mod custom;
+mod file;
+mod protocol;
+mod rejects;
+mod search;
+mod spill;
+mod table;
+
+pub(super) use custom::CustomSink;
+pub(super) use file::FileSink;
+pub(super) use protocol::{Binding, Sink, Staging};
+pub(super) use rejects::RejectsSink;
+pub(super) use spill::SpillSink;
+pub(super) use table::TableSink;

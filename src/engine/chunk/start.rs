@@ -1,0 +1,185 @@
+//! A chunk step from its checkpoint to its published files.
+
+use std::{num::NonZeroUsize, path::PathBuf};
+
+use super::{
+    commit::{Fingerprints, StepCheckpoint},
+    course::Course,
+    database::TargetDatabase,
+    guards::refuse_overwrites,
+    ledger::Ledger,
+    opening::{Opening, Writers, starting_point},
+    pass::PassOptions,
+    saver::Saver,
+    skipping::Skipping,
+    transaction::Setback,
+};
+use crate::{
+    definition::Step,
+    domain::{Error, ErrorKind, Metrics, Result, crash_point},
+    engine::{
+        attempt::{Attempt, new_token},
+        journal::Request,
+        place::Place,
+        publication::{Publication, Scratch},
+        retry::Tries,
+        tasklet::refuse_remote_sqlite,
+    },
+    expr::Templated,
+    item::{Chunk, StepContext, passes, writer::target_path},
+};
+
+const MAX_THREADS: usize = 1000;
+
+/// The files that the step would write here, as far as their paths can be worked out yet.
+pub(in crate::engine) fn fixed_targets(options: &Chunk, place: &Place) -> Vec<PathBuf> {
+    let outputs = options.write.iter().filter_map(|route| route.writer.options.path());
+    let paths = outputs.chain(options.skip.iter().flat_map(|skip| &skip.rejects));
+    paths.filter_map(|path| target_path(place.run.job.folder(), path, place).ok()).collect()
+}
+
+pub(in crate::engine) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &StepContext) -> Result<()> {
+    let mut tries = Tries::new(&step.retry, context)?;
+    loop {
+        match run_from_last_commit(attempt, step, options, context) {
+            // Rows that were no longer held are read again, as by a restart.
+            Err(Setback::Lost(error)) if error.kind() == ErrorKind::Transient => {
+                tries.wait(error, context)?;
+                count_in_record(attempt, Metrics { retry_count: 1, ..Metrics::default() });
+            }
+            ended => return ended.map_err(|setback| setback.error().clone()),
+        }
+    }
+}
+
+fn count_in_record(attempt: &Attempt, counts: Metrics) {
+    attempt.update(|record| (record.metrics, record.totals) = (record.metrics + counts, record.totals + counts));
+}
+
+fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: &StepContext) -> Result<(), Setback> {
+    let mut stored = attempt.checkpoint()?.unwrap_or_else(|| StepCheckpoint::new(new_token()));
+    let writers = Writers::build(chunk, context)?;
+    let mut database = TargetDatabase::of(&writers.tables, &stored.token, attempt, context)?;
+    database.iter().try_for_each(|database| refuse_remote_sqlite(attempt, &database.address))?;
+    if let Some(files) = &stored.publishing {
+        claim(attempt, files.iter().map(|file| file.target.clone()).collect())?;
+        return Ok(publish(attempt, files, &stored.scratch)?);
+    }
+
+    let options = pass_options(attempt, step, chunk, &stored.token, context)?;
+    let (passes, is_atomic) = (passes::plan(chunk, chunk.process.len()), is_atomic(chunk, context)?);
+    let fingerprints = Fingerprints::of(chunk, &passes, context)?;
+    stored.commit.iter().try_for_each(|commit| commit.require_same_job(&fingerprints))?;
+    let rejects = options.skipping.rejects.clone();
+    let context = &StepContext { targets: writers.targets().chain(rejects.clone()).collect(), ..context.clone() };
+    let repository = attempt.place.run.host.as_ref().map(|host| host.operator.repository.path());
+    refuse_overwrites(chunk, rejects.as_deref(), repository, context)?;
+    claim(attempt, context.targets.to_vec())?;
+
+    attempt.update(|record| record.progress.skip_limit = options.skipping.limit());
+    if is_atomic && stored.commit.is_none() {
+        // What earlier executions tried counts for nothing.
+        attempt.update(|record| record.totals = record.metrics);
+    }
+    if let Some(database) = &mut database {
+        take_over(database, &mut stored, options.tries, attempt, context)?;
+        if passes.len() > 1 {
+            database.disconnect();
+        }
+    }
+    let mut start = starting_point(stored.commit.take(), &fingerprints, attempt, chunk)?;
+    let (has_database, spill_folder) = (database.is_some(), (passes.len() > 1).then(|| options.scratch.clone()));
+    let sinks = Opening { attempt, context, writers, database, rejects, spill_folder }.open(&mut stored, &mut start)?;
+
+    let saver = Saver::new(attempt, stored);
+    let ledger = Ledger::new(attempt, context, &saver, start, is_atomic);
+    let mut course = Course { step, passes: &passes, fingerprints: &fingerprints, options: &options, sinks, ledger };
+    match course.run() {
+        Ok(files) => {
+            let Course { sinks, ledger, .. } = course;
+            drop(sinks);
+            ledger.record_publishing(&files)?;
+            Ok(publish(attempt, &files, &saver.scratch)?)
+        }
+        Err(setback) => {
+            course.keep_for_restart(setback.error(), has_database);
+            Err(setback)
+        }
+    }
+}
+
+fn is_atomic(chunk: &Chunk, context: &StepContext) -> Result<bool> {
+    match Templated::optional(&chunk.atomic, context.scope())?.unwrap_or(false) {
+        true if chunk.has_custom_writer() => Err(Error::fatal(Chunk::ATOMIC_CUSTOM_WRITER)),
+        is_atomic => Ok(is_atomic),
+    }
+}
+
+fn pass_options<'a>(
+    attempt: &Attempt,
+    step: &Step,
+    chunk: &'a Chunk,
+    token: &str,
+    context: &StepContext,
+) -> Result<PassOptions<'a>> {
+    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let threads = Templated::optional(&chunk.threads, context.scope())?.map_or_else(cores, NonZeroUsize::get);
+    if threads > MAX_THREADS {
+        return Err(Error::fatal(format_args!("`threads` is {threads}, but a step can have at most {MAX_THREADS}")));
+    }
+    let own_folder = format!("batch-tui-{token}");
+    let scratch = match (&chunk.scratch, &attempt.place.run.host) {
+        (Some(folder), _) => context.path(folder)?.join(own_folder),
+        (None, Some(host)) => {
+            let mut beside = std::path::absolute(host.operator.repository.path())?.into_os_string();
+            beside.push("-scratch");
+            PathBuf::from(beside).join(own_folder)
+        }
+        // The job's folder is the one that a remote worker is known to share with its coordinator.
+        (None, None) => context.folder().join(format!(".{own_folder}")),
+    };
+    Ok(PassOptions {
+        chunk,
+        size: chunk.size(context.scope())?,
+        threads,
+        memory: chunk.memory(context.scope())?,
+        scratch,
+        skipping: Skipping::new(&chunk.skip, context)?,
+        tries: Tries::new(&step.retry, context)?,
+    })
+}
+
+fn take_over(
+    database: &mut TargetDatabase,
+    stored: &mut StepCheckpoint,
+    mut tries: Tries,
+    attempt: &Attempt,
+    context: &StepContext,
+) -> Result<()> {
+    let taken = tries.persist(context, || database.take_over(stored, attempt));
+    count_in_record(attempt, Metrics { retry_count: tries.used, rollback_count: tries.used, ..Metrics::default() });
+    // Rows that earlier executions committed are there, whether or not this one gets to the database.
+    let has_rows = stored.commit.as_ref().is_some_and(|commit| commit.wrote_database);
+    attempt.update(|record| record.wrote_database |= has_rows);
+    taken
+}
+
+/// Reserves these targets, in place of those that the step held.
+fn claim(attempt: &Attempt, targets: Vec<PathBuf>) -> Result<()> {
+    let step_id = attempt.update(|record| record.id);
+    if targets.is_empty() { Ok(()) } else { attempt.place.run.record(&Request::Claim { step_id, targets }).map(drop) }
+}
+
+/// Nothing may be left to tidy when the step is recorded as completed, since nothing would come back to it.
+fn publish(attempt: &Attempt, files: &[Publication], scratch: &Scratch) -> Result<()> {
+    if !files.is_empty() {
+        crash_point("publishing");
+        attempt.place.run.record(&Request::Publish(files.to_vec()))?;
+        let step_id = attempt.update(|record| record.id);
+        attempt.place.run.record(&Request::Claim { step_id, targets: Vec::new() })?;
+    }
+    scratch.remove_all();
+    attempt.forget_checkpoint_row();
+    crash_point("row-forgotten");
+    Ok(())
+}

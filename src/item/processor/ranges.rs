@@ -1,0 +1,71 @@
+//! `lookup.between`: the rows of one key, each good for a range of values.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    domain::{Error, Result, Value},
+    expr::{Expression, Templated},
+    item::key,
+};
+
+/// Picks the row whose range holds a value. A null end is open.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Between {
+    /// An expression on the item.
+    pub value: Expression,
+    /// The table's field with the first value of each range.
+    pub from: Templated<String>,
+    /// The table's field with the last value.
+    pub to: Option<Templated<String>>,
+    /// In place of `to`: the field with the first value that is no longer in the range.
+    pub before: Option<Templated<String>>,
+}
+
+pub(super) struct ValueRange {
+    /// As keys. The first is in the range, and the second is not.
+    start: Box<[u8]>,
+    end: Box<[u8]>,
+    pub row: usize,
+    /// For messages.
+    shown: Box<str>,
+}
+
+impl ValueRange {
+    /// None for a range that holds nothing.
+    pub fn new(from: &Value, until: &Value, includes_end: bool, row: usize, place: &str) -> Result<Option<Self>> {
+        let (mut start, mut end) = (Vec::new(), Vec::new());
+        if !from.is_null() {
+            key::encode(from, false, &mut start);
+        }
+        key::encode(until, false, &mut end);
+        let word = if includes_end { "to" } else { "before" };
+        let shown = format!("{} {word} {} ({place})", from.literal(), until.literal());
+        if end < start {
+            let error = Error::fatal(format_args!("the range {shown} ends before it begins"));
+            return Err(if until.as_str().is_some() {
+                error.hint("declare its fields in the reader's `types`")
+            } else {
+                error
+            });
+        }
+        // No other value's key lies between a key and that key with a further byte.
+        end.extend(includes_end.then_some(0));
+        Ok((start < end).then(|| Self { start: start.into(), end: end.into(), row, shown: shown.into() }))
+    }
+}
+
+/// Puts them in order, and refuses any that overlap.
+pub(super) fn arrange(ranges: &mut [ValueRange]) -> Result<()> {
+    ranges.sort_by(|a, b| a.start.cmp(&b.start));
+    match ranges.windows(2).find(|pair| pair[1].start < pair[0].end) {
+        Some(pair) => Err(Error::fatal(format_args!("the ranges {} and {} overlap", pair[0].shown, pair[1].shown))),
+        None => Ok(()),
+    }
+}
+
+/// `value` is a key, and not null.
+pub(super) fn find<'r>(arranged: &'r [ValueRange], value: &[u8]) -> Option<&'r ValueRange> {
+    arranged[..arranged.partition_point(|range| *range.start <= *value)].last().filter(|range| *value < *range.end)
+}

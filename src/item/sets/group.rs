@@ -1,0 +1,212 @@
+//! `group`: its options, and how an item becomes the entries of its group.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    accumulator::Aggregate,
+    blocking::{Blocking, Collector, Intake, Round, Setup},
+    entry::{EntryWriter, listed, pack_origin},
+    group_items::GroupItems,
+    group_table::GroupTable,
+    packing::pack_value,
+    spill::{Layout, Spill},
+    total::Total,
+};
+use crate::{
+    domain::{At, Error, Result, Type, Value},
+    expr::{AggregateCall, AggregateFunction as Function, Aggregating, Compiled, Scope, Templated},
+    item::{Checkpoint, Encoder, Fields, Item, ItemReader, Row, StepContext, key},
+};
+
+/// Offsets in a table are of 32 bits.
+const BEST_TABLE_BYTES: usize = 1 << 30;
+const MAX_AGGREGATES: usize = 10_000;
+
+/// One item for each key, in the order of the keys: the `by` fields, and then those of `set`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Group {
+    /// The key fields. Without them there is exactly one item.
+    #[serde(default)]
+    by: Vec<Templated<String>>,
+    /// New fields, from aggregates, the `by` fields and earlier entries.
+    #[serde(default)]
+    set: IndexMap<String, Aggregating>,
+}
+
+impl Group {
+    /// Each aggregate once. The first counts the group's items.
+    fn calls(&self) -> Vec<AggregateCall> {
+        let items =
+            AggregateCall { function: Function::Count, source: "count(*)".into(), argument: None, separator: None };
+        let mut calls = IndexMap::from([(items.source.clone(), items)]);
+        calls.extend(self.set.values().flat_map(Aggregating::calls).map(|call| (call.source.clone(), call)));
+        calls.into_values().collect()
+    }
+
+    fn aggregates(&self, scope: &dyn Scope) -> Result<Arc<[Aggregate]>> {
+        let aggregate = |call: AggregateCall| {
+            let separator = call.separator.map(|separator| separator.evaluate(scope)).transpose();
+            let separator = separator.at("the separator of `string_agg`, which is the same for all items")?;
+            Ok(Aggregate { function: call.function, separator: separator.unwrap_or_default().to_string() })
+        };
+        self.calls().into_iter().map(aggregate).collect()
+    }
+
+    fn compile(&self, fields: &Fields, setup: &Setup) -> Result<Intake> {
+        let (scope, calls) = (setup.step.scope(), self.calls());
+        let by = listed(&self.by, "`by`", scope, fields)?;
+        let argument = |call: &AggregateCall| {
+            let value = call.argument.as_ref().map(|argument| argument.compile(scope, fields)).transpose()?;
+            Ok(Argument { function: call.function, value })
+        };
+        let arguments: Vec<Argument> = calls.iter().map(argument).collect::<Result<_>>()?;
+        let compared = calls.iter().zip(&arguments).filter(|(_, argument)| argument.is_compared());
+        let results =
+            calls.iter().zip(&arguments).map(|(call, argument)| (call.source.clone(), argument.result_type()));
+        let layout = Layout {
+            keys: by
+                .iter()
+                .map(|field| field.name.clone())
+                .chain(compared.map(|(call, _)| call.source.clone()))
+                .collect(),
+            fields: by.iter().map(|field| (field.name.clone(), field.kind)).chain(results).collect(),
+        };
+        // A mistake in `set` should show before the input is read, not after.
+        GroupItems::compile(&layout.fields, by.len(), &self.set, scope)?;
+        let aggregates = self.aggregates(scope)?;
+        let entries = GroupEntries {
+            by: by.iter().map(|field| field.slot).collect(),
+            arguments,
+            classes: layout.keys.len(),
+            keeps_preamble: setup.keeps_preamble,
+        };
+        Ok(Intake {
+            encoder: Arc::new(entries),
+            layout,
+            collector: Box::new(move || Box::new(GroupTable::new(aggregates.clone())) as Box<dyn Collector>),
+            best_bytes: BEST_TABLE_BYTES,
+            is_numbered: false,
+        })
+    }
+}
+
+impl Blocking for Group {
+    fn check(&self) -> Result<(), &'static str> {
+        match () {
+            () if self.by.is_empty() && self.set.is_empty() => Err("`group` needs `by`, `set` or both"),
+            () if self.calls().len() > MAX_AGGREGATES => Err("a `group` takes at most 10,000 aggregates"),
+            () => Ok(()),
+        }
+    }
+
+    fn intake(&self, fields: &Fields, _: Option<&Spill>, setup: &Setup) -> Result<Intake> {
+        self.compile(fields, setup).at("group")
+    }
+
+    fn merge(
+        &self,
+        _: Round,
+        spills: &[Spill],
+        checkpoint: &Checkpoint,
+        step: &StepContext,
+    ) -> Result<Box<dyn ItemReader>> {
+        let (spill, scope) = (&spills[0], step.scope());
+        let mut stored = spill.stored().to_vec();
+        if stored.is_empty() {
+            // An input without items may not know its fields.
+            let names =
+                self.by.iter().map(|name| name.get(scope)).chain(self.calls().into_iter().map(|call| Ok(call.source)));
+            stored = names.map(|name| Ok((name?, None))).collect::<Result<_>>()?;
+        }
+        let items = GroupItems::compile(&stored, self.by.len(), &self.set, scope).at("group")?;
+        items.read(spill, self.aggregates(scope)?, checkpoint)
+    }
+}
+
+struct Argument {
+    function: Function,
+    /// None in `count(*)`.
+    value: Option<Compiled>,
+}
+
+impl Argument {
+    fn is_compared(&self) -> bool {
+        matches!(self.function, Function::Min | Function::Max | Function::CountDistinct)
+    }
+
+    fn result_type(&self) -> Option<Type> {
+        match (self.function, self.value.as_ref().and_then(Compiled::kind)) {
+            (Function::Count | Function::CountDistinct, _) => Some(Type::Int),
+            (Function::StringAgg, _) => Some(Type::Text),
+            (Function::Average, Some(Type::Int)) => Some(Type::Decimal),
+            (_, kind) => kind,
+        }
+    }
+
+    /// Whatever could go wrong with the value goes wrong here, where it concerns one item.
+    #[inline(always)]
+    fn evaluate<'a>(&'a self, row: &'a Row) -> Result<Value<'a>> {
+        let Some(expression) = &self.value else { return Ok(Value::Bool(true)) };
+        match (self.function, expression.evaluate(row)?) {
+            (_, Value::Null) => Ok(Value::Null),
+            (Function::Count, _) => Ok(Value::Bool(true)),
+            (Function::StringAgg, value) => Ok(Value::Text(value.into_text())),
+            (Function::Sum | Function::Average, Value::Float(number)) => Total::term_for(number).map(|_| number.into()),
+            (Function::Sum | Function::Average, value) if !matches!(value, Value::Int(_) | Value::Decimal(_)) => {
+                let fault = format!("can't add up `{}`, which is {}", expression.explain(row), value.type_name());
+                Err(Error::fatal(fault).hint("declare it in the reader's `types`"))
+            }
+            (_, value) => Ok(value),
+        }
+    }
+}
+
+/// An item gives one entry under its group's key, and one for each `count(distinct)`, under that key followed by the
+/// aggregate's number and the value. Those are sorted with all else, so they need no memory of their own.
+struct GroupEntries {
+    by: Vec<usize>,
+    arguments: Vec<Argument>,
+    classes: usize,
+    keeps_preamble: bool,
+}
+
+impl Encoder for GroupEntries {
+    fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
+        let (row, mut entry, mut distinct) = (&item.row, EntryWriter::new(out, self.classes), Vec::new());
+        entry.begin_key();
+        for slot in &self.by {
+            let value = row.value(*slot);
+            entry.note_class(&value);
+            key::encode(&value, false, entry.out);
+        }
+        let group_key = entry.begin_payload();
+        for (number, argument) in self.arguments.iter().enumerate() {
+            let mut value = argument.evaluate(row)?;
+            if argument.is_compared() {
+                entry.note_class(&value);
+            }
+            if argument.function == Function::CountDistinct && !value.is_null() {
+                distinct.push((number, std::mem::take(&mut value)));
+            }
+            pack_value(&value, entry.out);
+        }
+        pack_origin(row, self.keeps_preamble, entry.out);
+        self.by.iter().for_each(|slot| pack_value(&row.value(*slot), entry.out));
+        entry.end_entry();
+
+        for (number, value) in distinct {
+            entry.begin_key();
+            entry.out.extend_from_within(group_key.clone());
+            entry.out.extend_from_slice(&GroupItems::mark_of_aggregate(number));
+            key::encode(&value, false, entry.out);
+            entry.begin_payload();
+            entry.end_entry();
+        }
+        Ok(())
+    }
+}
