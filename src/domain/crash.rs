@@ -15,3 +15,14 @@ pub(crate) fn crash_point(_name: &str) {
         }
     }
 }
+
+/// What a step's memory and the time between its spills are divided by. With the tests' `crash-points` feature it is
+/// `BATCH_TUI_SHRINK`, so that a small input makes many runs; without it this is 1.
+#[inline]
+pub(crate) fn shrink_factor() -> u32 {
+    #[cfg(feature = "crash-points")]
+    if let Some(factor) = std::env::var("BATCH_TUI_SHRINK").ok().and_then(|factor| factor.parse().ok()) {
+        return std::num::NonZeroU32::get(factor);
+    }
+    1
+}

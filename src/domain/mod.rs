@@ -1,4 +1,4 @@
-//! The job model's vocabulary and rules. Nothing here does I/O.
+//! The job model's vocabulary and rules. The only files read here are the system's time zone rules.
 
 mod context;
 mod crash;
@@ -18,7 +18,7 @@ mod value;
 mod zone;
 
 pub use context::Context;
-pub(crate) use crash::crash_point;
+pub(crate) use crash::{crash_point, shrink_factor};
 pub(crate) use error::{At, Remedy, guard};
 pub use error::{Error, ErrorKind, Result};
 pub use execution::{Decision, JobExecution, Skip, StepExecution};

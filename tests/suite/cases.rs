@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::sandbox::{Execution, Sandbox, Spawned, until};
+use crate::sandbox::{BINARY, Execution, Finished, Sandbox, Spawned, until};
 
 /// Checks every case, also after one has failed, and then names all that did.
 #[track_caller]
@@ -123,4 +123,27 @@ pub fn sheet_cells(path: &Path) -> Vec<Vec<calamine::Data>> {
     use calamine::Reader;
     let mut workbook: calamine::Xlsx<_> = calamine::open_workbook(path).unwrap();
     workbook.worksheet_range_at(0).unwrap().unwrap().rows().map(<[_]>::to_vec).collect()
+}
+
+/// What no step may leave once it has completed: staged files, and spills beside the repository.
+pub fn litter(sandbox: &Sandbox) -> Vec<String> {
+    let scratch = fs::read_dir(sandbox.path("state/repository.db-scratch")).into_iter().flatten();
+    scratch.map(|entry| entry.unwrap().path().display().to_string()).chain(hidden_files(sandbox)).collect()
+}
+
+/// A chunk step from the text of `in.csv` to `out.csv`. `reader` holds the reader's further options.
+pub fn csv_job(input: &str, reader: &str, keys: &[&str]) -> Sandbox {
+    let read = format!("read: {{csv: {{path: in.csv, {reader}}}}}");
+    let sandbox = chunk_job(&[&[&read, "write: [{csv: {path: out.csv}}]"], keys].concat());
+    sandbox.write("in.csv", input);
+    sandbox
+}
+
+/// Runs the job where no file can grow past so many KiB. With the signal ignored, a write past the limit fails as one
+/// to a full disk does.
+pub fn run_with_file_limit(sandbox: &Sandbox, kib: u32) -> Finished {
+    let script = format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" run job.yaml --db state/repository.db", 2 * kib);
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", &script, BINARY]).current_dir(sandbox.path(""));
+    Sandbox::finish(limited)
 }

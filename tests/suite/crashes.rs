@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    cases::{chunk, chunk_job, each, edit, files_under, gunzip, sheet_cells, steps, steps_job},
+    cases::{chunk, chunk_job, each, edit, files_under, gunzip, run_with_file_limit, sheet_cells, steps, steps_job},
     sandbox::{BINARY, Execution, Sandbox, assert_mentions},
 };
 
@@ -287,11 +287,7 @@ fn a_full_disk_fails_the_step_and_a_restart_completes_it() {
         let (clean, sandbox) = (prepare(), prepare());
         clean.run(&[], 0);
         sandbox.write("all.csv", "older");
-        // 2 MiB. With the signal ignored, a write past the limit fails as one to a full disk does.
-        let mut limited = Command::new("sh");
-        limited.args(["-c", "trap '' XFSZ; ulimit -f 4096; exec \"$0\" run job.yaml --db state/repository.db", BINARY]);
-        limited.current_dir(sandbox.path(""));
-        let failed = Sandbox::finish(limited);
+        let failed = run_with_file_limit(&sandbox, 2048);
         assert_eq!(failed.code, Some(1), "{}", failed.stderr);
         assert_mentions(sandbox.latest().unwrap().message(), &["all.csv", "too large"]);
         assert_eq!(sandbox.read("all.csv"), "older");

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     definition::Step,
-    domain::{Error, ErrorKind, Metrics, Result, crash_point},
+    domain::{Error, ErrorKind, Metrics, Result, crash_point, shrink_factor},
     engine::{
         attempt::{Attempt, new_token},
         journal::Request,
@@ -142,7 +142,7 @@ fn pass_options<'a>(
         chunk,
         size: chunk.size(context.scope())?,
         threads,
-        memory: chunk.memory(context.scope())?,
+        memory: chunk.memory(context.scope())? / shrink_factor() as usize,
         scratch,
         skipping: Skipping::new(&chunk.skip, context)?,
         tries: Tries::new(&step.retry, context)?,

@@ -7,7 +7,7 @@ use std::{
 
 use super::protocol::{Binding, Sink, Staging};
 use crate::{
-    domain::Result,
+    domain::{Result, shrink_factor},
     engine::chunk::{commit::Commit, held::Portion},
     item::{
         Fields,
@@ -61,7 +61,7 @@ impl Sink for SpillSink<'_> {
     }
 
     fn wants_commit(&self) -> bool {
-        self.last_commit.elapsed() >= COMMIT_EVERY
+        self.last_commit.elapsed() >= COMMIT_EVERY / shrink_factor()
     }
 
     fn flush(&mut self, staging: &mut Staging) -> Result<()> {
