@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::{
     journal::{Journal, Request},
     launch::Given,
@@ -17,10 +19,15 @@ use crate::{
     repository::{Instance, Repository},
 };
 
-struct Unrecorded;
+/// Keeps nothing but the warnings, which become notes.
+#[derive(Default)]
+struct Warnings(Mutex<Vec<String>>);
 
-impl Journal for Unrecorded {
-    fn record(&self, _: &Request) -> Result<i64> {
+impl Journal for Warnings {
+    fn record(&self, request: &Request) -> Result<i64> {
+        if let Request::Warn { text, .. } = request {
+            self.0.lock().push(text.clone());
+        }
         Ok(0)
     }
 }
@@ -57,11 +64,12 @@ pub(crate) fn preview(
         secrets: &facts.secrets,
     };
     facts.params = job.params.resolve(&sources, job.folder(), &facts).map_err(OperatorError::invalid)?;
+    let warnings = Arc::new(Warnings::default());
     let run = Arc::new(Run {
         job: job.clone(),
         facts,
         state: Default::default(),
-        journal: Arc::new(Unrecorded),
+        journal: warnings.clone(),
         supervisor: Arc::default(),
         listeners: Vec::new(),
         logs: Default::default(),
@@ -72,6 +80,7 @@ pub(crate) fn preview(
     let (mut preview, secrets) = (Preview::default(), &run.facts.secrets);
     let read = guard(|| sample(chunk, &first_partition(&run, id, &mut preview)?, limit, calls, &mut preview));
     read.map_err(|error| Error::fatal(secrets.mask(&error.to_string())))?;
+    preview.notes.append(&mut warnings.0.lock());
     let (items, notes) = (
         preview.items.iter().map(|item| secrets.mask_context(item)),
         preview.notes.iter().map(|note| secrets.mask(note)),

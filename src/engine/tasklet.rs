@@ -51,6 +51,7 @@ pub(super) fn run(attempt: &Attempt, step: &Step, context: &StepContext) -> Resu
     let fence = Fence {
         owner: Owner { token: &token, attempt: attempt.place.run.attempt },
         calls: made.count,
+        secrets: &attempt.place.run.facts.secrets,
         before_commit: &before_commit,
     };
     let called = call_until_done(attempt, step, context, &mut *build(step, context, fence)?, &mut made);

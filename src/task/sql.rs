@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::{Outcome, Tasklet};
 use crate::{
     db::{self, Connection, Sql, Statement, checkpoint},
-    domain::{At, Context, Error, Result, crash_point},
+    domain::{At, Context, Error, Result, Secrets, crash_point},
     expr::{Expression, Templated},
     item::StepContext,
 };
@@ -29,6 +29,8 @@ pub(crate) struct Fence<'a> {
     pub owner: checkpoint::Owner<'a>,
     /// The calls that the repository knows to be made.
     pub calls: i64,
+    /// The recorded result is sealed with these, since the target's users can read it.
+    pub secrets: &'a Secrets,
     /// Makes the token durable, and fails if this attempt has been given up.
     pub before_commit: &'a (dyn Fn() -> Result<()> + Sync),
 }
@@ -52,10 +54,8 @@ impl Call<'_> {
     /// The result of this call, if it committed and the repository never heard of it.
     fn earlier_result(&self, connection: &mut dyn Connection) -> Result<Option<Context>> {
         let recorded = checkpoint::recorded(connection, self.fence.owner.token)?;
-        Ok(recorded
-            .filter(|(call, _)| *call == self.number())
-            .map(|(_, result)| serde_json::from_str(&result))
-            .transpose()?)
+        let Some((_, sealed)) = recorded.filter(|(call, _)| *call == self.number()) else { return Ok(None) };
+        Ok(Some(self.fence.secrets.unseal_context(&serde_json::from_str(&sealed)?)))
     }
 
     /// Passes over the statements at the positions `done`.
@@ -91,7 +91,8 @@ impl Call<'_> {
         db::transaction(connection, writes(statements), |connection| {
             let result = self.run(connection, statements, &settings, step)?;
             if connection.has_changes()? {
-                checkpoint::record(connection, self.fence.owner, self.number(), &serde_json::to_string(&result)?)?;
+                let sealed = serde_json::to_string(&self.fence.secrets.seal_context(&result))?;
+                checkpoint::record(connection, self.fence.owner, self.number(), &sealed)?;
                 (self.fence.before_commit)()?;
                 crash_point("script-uncommitted");
             }

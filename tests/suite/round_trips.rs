@@ -26,12 +26,10 @@ struct Place {
     reader: &'static str,
     /// What the manual says that the place makes of a text.
     text: fn(Option<&str>) -> Option<&str>,
-    /// How many digits the manual says that its reader gives of a float. 17 are all.
-    float_digits: usize,
 }
 
 const fn place(name: &'static str, writer: &'static str, reader: &'static str) -> Place {
-    Place { name, writer, reader, text: |text| text, float_digits: 17 }
+    Place { name, writer, reader, text: |text| text }
 }
 
 #[rustfmt::skip]
@@ -39,7 +37,7 @@ static PLACES: [Place; 6] = [
     Place { text: |text| text.or(Some("")), ..place("csv", "csv: {path: NAME.csv}", "csv: {path: NAME.csv, types: TYPES}") },
     Place { text: |text| text.map(str::trim).or(Some("")), ..place("fixed_width", "fixed_width: {path: NAME.txt, widths: {id: 4, v: 400}}", "fixed_width: {path: NAME.txt, columns: {id: 1-4, v: 5-404}, types: TYPES}") },
     place("jsonl", "jsonl: {path: NAME.jsonl}", "jsonl: {path: NAME.jsonl, types: TYPES}"),
-    Place { float_digits: 15, ..place("xlsx", "xlsx: {path: NAME.xlsx}", "xlsx: {path: NAME.xlsx, types: TYPES}") },
+    place("xlsx", "xlsx: {path: NAME.xlsx}", "xlsx: {path: NAME.xlsx, types: TYPES}"),
     place("sqlite", "sql: {db: data.db, table: NAME, create: true}", "sql: {db: data.db, query: SELECT * FROM NAME, key: id}"),
     place("postgres", "sql: {db: URL, table: NAME, create: true}", "sql: {db: URL, query: SELECT * FROM NAME, key: id}"),
 ];
@@ -138,19 +136,18 @@ impl Kind {
     }
 
     /// One spelling for all JSON that stands for the same value. A place may keep nested JSON as its text.
-    fn meaning(&self, json: &str, route: &[&Place]) -> Option<String> {
+    fn meaning(&self, json: &str) -> Option<String> {
         let text: Option<String> = serde_json::from_str(json).unwrap_or_else(|_| Some(json.into()));
-        let float_digits = route.iter().map(|place| place.float_digits).min().unwrap();
         match self.name {
             "json" => text.filter(|text| !text.is_empty()),
             "decimal" => text.map(|text| Decimal::from_str_exact(&text).unwrap().normalize().to_string()),
-            "float" => text.map(|text| format!("{:.*e}", float_digits - 1, text.parse::<f64>().unwrap())),
+            "float" => text.map(|text| format!("{:e}", text.parse::<f64>().unwrap())),
             _ => text,
         }
     }
 
     fn expected(&self, sent: &str, route: &[&Place]) -> Option<String> {
-        let meaning = self.meaning(sent, route);
+        let meaning = self.meaning(sent);
         match self.name {
             "text" => route.iter().fold(meaning.as_deref(), |text, place| (place.text)(text)).map(String::from),
             _ => meaning,
@@ -187,7 +184,7 @@ impl Kind {
         let mut faults: Vec<String> = Vec::new();
         for (id, sent) in self.values().enumerate() {
             match back.get(&id) {
-                Some(found) if self.meaning(found, route) == self.expected(sent, route) => {}
+                Some(found) if self.meaning(found) == self.expected(sent, route) => {}
                 Some(found) => faults.push(format!("{} {sent:.60} came back as {found:.60}", self.name)),
                 None if id < self.easy.len() => faults.push(format!("{} {sent:.60} is missing", self.name)),
                 None => {}

@@ -212,3 +212,17 @@ fn the_stored_copy_of_a_job_never_runs_with_a_masked_password() {
         assert_hidden(&sandbox, "tulip");
     });
 }
+
+#[test]
+fn a_scripts_result_is_sealed_in_its_database_and_comes_back() {
+    let script = "CREATE TABLE t (n); SELECT 'Bearer ' || :pw AS header";
+    let first = format!("{{id: a, sql: {{db: out.db, script: \"{script}\", bind: {{pw: secrets.PW}}}}}}");
+    let second = "{id: b, env: {H: '${{ steps.a.context.header }}'}, run: 'echo $H > seen'}";
+    let mut sandbox = job_with_secret(&steps(&[&first, second]), "tulip");
+    sandbox.env.push(("BATCH_TUI_CRASH_AT".into(), "script-committed:1".into()));
+    Sandbox::finish(sandbox.command(&["run", "job.yaml"]));
+    assert_eq!(sandbox.sqlite("out.db", "SELECT instr(state, 'tulip') FROM batch_tui_checkpoint"), "0");
+    set_secret(&mut sandbox, "zebra");
+    sandbox.restart(&[], 0);
+    assert_eq!(sandbox.read("seen"), "Bearer tulip\n");
+}

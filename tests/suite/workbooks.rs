@@ -211,3 +211,17 @@ fn a_full_disk_is_a_plain_error_and_a_restart_builds_the_workbook() {
     sandbox.restart(&[], 0);
     assert_eq!((sheet_cells(&sandbox.path("out.xlsx")).len(), hidden_files(&sandbox)), (3001, vec![]));
 }
+
+#[test]
+fn only_a_float_field_gets_the_digits_that_excel_hides() {
+    let sum = "0.30000000000000004";
+    let sandbox = reading("types: {a: float, b: decimal}", "", one_sheet(&[&["a", "b", "c"], &[sum, sum, sum]]));
+    sandbox.run(&[], 0);
+    assert_eq!(written(&sandbox), "{a:0.30000000000000004,b:0.3,c:0.3}");
+}
+
+#[test]
+fn a_preview_tells_of_an_empty_first_sheet() {
+    let sandbox = reading("", "", workbook(&[("Cover", "visible", &[]), ("Data", "visible", &[&["a"], &["1"]])]));
+    assert_mentions(&sandbox.cli(&["preview", "job.yaml", "load"], 0).stderr, &["the sheet is empty", "Data"]);
+}

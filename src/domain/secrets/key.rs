@@ -1,12 +1,14 @@
-//! Encrypts the secrets inside stored values. It is deterministic, so a sealed name stays the same name: the nonce is a
-//! keyed hash of the text, which also shows whether a text was opened with the right key (the SIV construction).
+//! Encrypts the secrets inside stored values, with ChaCha20-Poly1305. A sealed name has to stay the same name, so the
+//! nonce is an HMAC of the text: it repeats only when the text does.
 
+#![expect(clippy::expect_used, reason = "lengths are fixed here, and without the system's randomness nothing runs")]
+
+use ring::{
+    aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    hmac::{self, HMAC_SHA256},
+    rand::{SystemRandom, generate},
+};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-
-const NONCE_BYTES: usize = 16;
-const FOR_NONCE: u8 = 0;
-const FOR_PAD: u8 = 1;
 
 /// The default is a new random key.
 #[derive(Clone, Serialize, Deserialize)]
@@ -14,41 +16,65 @@ pub(crate) struct SealingKey(pub [u8; 32]);
 
 impl Default for SealingKey {
     fn default() -> Self {
-        let random = [0; 3].map(|_| uuid::Uuid::new_v4().into_bytes());
-        Self(Sha256::digest(random.as_flattened()).into())
+        Self(generate(&SystemRandom::new()).expect("the system gives random bytes").expose())
     }
 }
 
 impl SealingKey {
-    /// In hexadecimal.
+    /// The nonce and the encrypted text with its tag, in hexadecimal.
     pub(super) fn encrypt(&self, text: &str) -> String {
-        let nonce = self.nonce(text.as_bytes());
-        [nonce.clone(), self.apply_pad(&nonce, text.as_bytes())]
-            .concat()
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect()
+        let (nonce, mut bytes) = (self.nonce_for(text), text.as_bytes().to_vec());
+        self.cipher()
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
+            .expect("a text is shorter than 256 GB");
+        nonce.iter().chain(&bytes).map(|byte| format!("{byte:02x}")).collect()
     }
 
-    /// None if another key encrypted it.
+    /// None if another key encrypted it, or if it was altered.
     pub(super) fn decrypt(&self, hex: &str) -> Option<String> {
         let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-        let bytes: Vec<u8> = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>()?;
-        let (nonce, encrypted) = bytes.split_at_checked(NONCE_BYTES)?;
-        let text = self.apply_pad(nonce, encrypted);
-        String::from_utf8(text).ok().filter(|text| self.nonce(text.as_bytes()) == nonce)
+        let mut bytes: Vec<u8> = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>()?;
+        let (nonce, encrypted) = bytes.split_first_chunk_mut()?;
+        let text = self.cipher().open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), encrypted).ok()?;
+        String::from_utf8(text.to_vec()).ok()
     }
 
-    fn hash(&self, purpose: u8, bytes: &[u8]) -> [u8; 32] {
-        Sha256::new().chain_update(self.0).chain_update([purpose]).chain_update(bytes).finalize().into()
+    fn subkey(&self, purpose: &str) -> hmac::Tag {
+        hmac::sign(&hmac::Key::new(HMAC_SHA256, &self.0), purpose.as_bytes())
     }
 
-    fn nonce(&self, text: &[u8]) -> Vec<u8> {
-        self.hash(FOR_NONCE, text)[..NONCE_BYTES].to_vec()
+    fn cipher(&self) -> LessSafeKey {
+        let key = UnboundKey::new(&CHACHA20_POLY1305, self.subkey("cipher").as_ref());
+        LessSafeKey::new(key.expect("a subkey has 32 bytes"))
     }
 
-    fn apply_pad(&self, nonce: &[u8], bytes: &[u8]) -> Vec<u8> {
-        let pad = (0_u64..).flat_map(|block| self.hash(FOR_PAD, &[nonce, &block.to_be_bytes()].concat()));
-        bytes.iter().zip(pad).map(|(byte, pad)| byte ^ pad).collect()
+    fn nonce_for(&self, text: &str) -> [u8; NONCE_LEN] {
+        let tag = hmac::sign(&hmac::Key::new(HMAC_SHA256, self.subkey("nonce").as_ref()), text.as_bytes());
+        std::array::from_fn(|at| tag.as_ref()[at])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored seals must always open. The expected text is from Python's `hmac` and `cryptography`.
+    #[test]
+    fn a_text_is_always_encrypted_alike() {
+        let (key, encrypted) =
+            (SealingKey([7; 32]), "c17051aaf7964c5ee9891e0800a7c319b661e7d33e2eca308114107fdf5b90de97");
+        assert_eq!(key.encrypt("tulip"), encrypted);
+        assert_eq!(key.decrypt(encrypted).as_deref(), Some("tulip"));
+    }
+
+    #[test]
+    fn what_was_cut_or_altered_does_not_open() {
+        let key = SealingKey::default();
+        let encrypted = key.encrypt("tulip");
+        for at in 0..encrypted.len() {
+            let mut altered = encrypted.clone();
+            altered.replace_range(at..=at, if &encrypted[at..=at] == "0" { "1" } else { "0" });
+            assert_eq!((key.decrypt(&altered), key.decrypt(&encrypted[..at])), (None, None), "{at}");
+        }
     }
 }

@@ -6,7 +6,7 @@ mod zeros;
 
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
-use row::{Content, Row};
+use row::{Content, Row, shown_number};
 use serde::{Deserialize, Serialize};
 use sheet::{Sheet, SheetChoice};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -173,10 +173,8 @@ impl XlsxReader {
     fn kinds_in(&self, columns: Range<usize>) -> Vec<Option<Type>> {
         let mut kinds = vec![None; columns.len()];
         for cell in self.sheet.rows.values().flat_map(|row| &row.0).filter(|cell| !cell.content.is_empty_text()) {
-            if let Content::Value(value) = &cell.content {
-                let kind: &mut Option<Type> = &mut kinds[cell.column as usize - columns.start];
-                *kind = kind.iter().copied().chain(value.kind()).reduce(Type::widen);
-            }
+            let kind: &mut Option<Type> = &mut kinds[cell.column as usize - columns.start];
+            *kind = kind.iter().copied().chain(cell.content.kind()).reduce(Type::widen);
         }
         kinds
     }
@@ -196,6 +194,8 @@ impl XlsxReader {
         let declared = column.declared.as_ref().map(|declared| declared.kind);
         let value = match &cell.content {
             Content::Value(value) => value.borrowed(),
+            Content::LongNumber(number) if declared == Some(Type::Float) => Value::Float(*number),
+            Content::LongNumber(number) => shown_number(*number),
             Content::Unreadable(cell) if self.typing.is_null(&cell.text) => return Ok(Value::Null),
             Content::Unreadable(cell) => return Err(column.refuse(&cell.text, cell.error.clone())),
             Content::Uncalculated => return Err(column.locate(uncalculated())),

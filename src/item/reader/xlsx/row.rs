@@ -16,6 +16,8 @@ pub(super) struct Cell {
 
 pub(super) enum Content {
     Value(Value<'static>),
+    /// A number with more digits than Excel shows.
+    LongNumber(f64),
     Unreadable(Box<Unreadable>),
     /// A formula that was saved without its result.
     Uncalculated,
@@ -37,7 +39,7 @@ impl Content {
             DataRef::String(text) if is_formula && text.is_empty() => return None,
             DataRef::SharedString("") if is_formula => return None,
             DataRef::Int(number) => Value::Int(*number),
-            DataRef::Float(number) => shown_number(*number),
+            DataRef::Float(number) => return Some(Self::number(*number)),
             DataRef::String(text) | DataRef::DurationIso(text) => text.clone().into(),
             DataRef::SharedString(text) => text.to_string().into(),
             DataRef::Bool(truth) => Value::Bool(*truth),
@@ -59,6 +61,20 @@ impl Content {
             }
         };
         Some(Self::Value(value))
+    }
+
+    fn number(number: f64) -> Self {
+        let shown = shown_number(number);
+        let loses_nothing = matches!(shown, Value::Int(_)) || shown.borrowed().into_text().parse() == Ok(number);
+        if loses_nothing { Self::Value(shown) } else { Self::LongNumber(number) }
+    }
+
+    pub fn kind(&self) -> Option<Type> {
+        match self {
+            Self::Value(value) => value.kind(),
+            Self::LongNumber(number) => shown_number(*number).kind(),
+            Self::Unreadable(_) | Self::Uncalculated => None,
+        }
     }
 
     fn moment(clock: NaiveDateTime, zone: Zone) -> Self {
@@ -84,6 +100,7 @@ impl Content {
     fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Value(value) => value.borrowed().into_text(),
+            Self::LongNumber(number) => shown_number(*number).into_text(),
             Self::Unreadable(cell) => cell.text.as_str().into(),
             Self::Uncalculated => "".into(),
         }
@@ -95,7 +112,7 @@ impl Content {
 }
 
 /// Excel shows 15 digits; the rest is noise from binary arithmetic.
-fn shown_number(number: f64) -> Value<'static> {
+pub(super) fn shown_number(number: f64) -> Value<'static> {
     if number.fract() == 0.0 && number.abs() < 9e15 {
         return Value::Int(number as i64);
     }
