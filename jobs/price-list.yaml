@@ -2,7 +2,7 @@
 #
 # A vendor's price list as it comes: Windows-1252, semicolons, decimal commas, a title above
 # the header and a record count below the data. Only the encoding, the number format and the
-# trailer have to be declared.
+# trailer have to be declared. The load is atomic, so a file that was cut short loads nothing.
 name: price-list
 description: Load a vendor's price list into the catalogue, and keep its rejects
 
@@ -14,6 +14,7 @@ params:
 steps:
   - id: load
     chunk:
+      atomic: true
       read:
         csv:
           path: ${{ params.file }}
@@ -49,9 +50,8 @@ steps:
       skip:
         limit: 5
         rejects: ../out/price-list/rejects.csv
-
-  # The trailer reads "Anzahl Sätze;12". A file that was cut short fails here.
-  - id: check_trailer
-    assert: >
-      steps.load.read_count + steps.load.read_skip_count
-      = CAST(split_part(steps.load.context.footer, ';', 2) AS int)
+      # The trailer reads "Anzahl Sätze;12".
+      verify:
+        the file has as many records as its trailer says: >
+          steps.load.read_count + steps.load.read_skip_count
+          = CAST(split_part(steps.load.context.footer, ';', 2) AS int)

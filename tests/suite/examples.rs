@@ -123,7 +123,7 @@ fn pipeline_waits_for_approval_and_reports_a_failure() {
 }
 
 #[test]
-fn price_list_is_upserted_and_its_trailer_is_checked() {
+fn price_list_is_upserted() {
     let sandbox = examples();
     for _ in 0..2 {
         let counts = [("read", 11), ("write", 9), ("read_skip", 1), ("process_skip", 2)];
@@ -136,11 +136,64 @@ fn price_list_is_upserted_and_its_trailer_is_checked() {
         "42-3002|Kreiselpumpe 4 kW; Edelstahl|1249|2026-03-01|Pumps"
     );
     assert_eq!(ask("SELECT name FROM prices WHERE article = '43-4001'"), "Ölfilter 10 µm");
+}
+
+#[test]
+fn a_short_price_list_loads_nothing() {
+    let sandbox = examples();
+    run(&sandbox, "price-list", &[], 0);
+    let ask = |sql| sandbox.sqlite("out/price-list/catalogue.db", sql);
+    ask("UPDATE prices SET price = 1");
 
     let whole = fs::read(sandbox.path("assets/data/vendor-prices.csv")).unwrap();
     let lines = whole.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"40-1002"));
-    sandbox.write("short.csv", lines.collect::<Vec<_>>().concat());
-    assert_mentions(run(&sandbox, "price-list", &["file=short.csv"], 1).message(), &["check_trailer"]);
+    sandbox.write("new.csv", lines.collect::<Vec<_>>().concat());
+    assert_mentions(run(&sandbox, "price-list", &["file=new.csv"], 1).message(), &["as its trailer says"]);
+    assert_eq!(ask("SELECT count(*) FROM prices WHERE price = 1"), "9");
+
+    sandbox.write("new.csv", whole);
+    sandbox.cli(&["restart", "price-list"], 0);
+    assert_eq!(ask("SELECT count(*) FROM prices WHERE price != 1"), "9");
+}
+
+/// The figures were worked out apart, with Python's `decimal`.
+#[test]
+fn billing_prices_each_event_once_at_the_tariff_of_its_day() {
+    let sandbox = examples();
+    run(&sandbox, "billing", &[], 0);
+    let summary = [
+        "customer,lines,net,tax,total",
+        "AP-009,4,569.71,108.24,677.95",
+        "AM-004,4,474.62,90.18,564.80",
+        "EM-006,4,460.39,87.47,547.86",
+        "AM-017,4,377.17,71.66,448.83",
+        "EM-022,4,332.40,63.16,395.56",
+    ];
+    assert_eq!(sandbox.read("out/billing/summary-2026-03.csv").lines().collect::<Vec<_>>(), summary);
+
+    assert_mentions(run(&sandbox, "billing", &["month=2026-05-01"], 1).message(), &["the month has usage"]);
+    assert!(!sandbox.exists("out/billing/lines-2026-05.csv"));
+}
+
+#[test]
+fn the_examples_of_0_1_0_give_what_todays_do() {
+    let (today, released) = (examples(), examples());
+    released.write("jobs/reconcile.yaml", include_str!("../fixtures/0.1.0-examples/reconcile.yaml"));
+    released.write("jobs/price-list.yaml", include_str!("../fixtures/0.1.0-examples/price-list.yaml"));
+    let results = |sandbox: &Sandbox| {
+        let second_payment = "20260322INV-26006          10.00 The rest, nearly\n";
+        let statement = "assets/data/bank-statement.txt";
+        sandbox.write(statement, sandbox.read(statement) + second_payment);
+        run(sandbox, "reconcile", &[], 10);
+        run(sandbox, "price-list", &[], 0);
+        let files = ["reconcile/matched", "reconcile/different", "reconcile/unmatched"];
+        (
+            files.map(|name| sandbox.read(&format!("out/{name}.csv"))),
+            fs::read(sandbox.path("out/price-list/rejects.csv")).unwrap(),
+            sandbox.sqlite("out/price-list/catalogue.db", "SELECT * FROM prices ORDER BY article"),
+        )
+    };
+    assert_eq!(results(&released), results(&today));
 }
 
 #[test]
