@@ -5,6 +5,7 @@ mod crash;
 mod error;
 mod execution;
 mod failure;
+pub(crate) mod formatting;
 mod metrics;
 pub(crate) mod outline;
 pub(crate) mod parse;

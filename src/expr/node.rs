@@ -147,8 +147,11 @@ impl Application {
         })
     }
 
-    /// The functions that pick one of their arguments, and don't give null for a null one.
+    /// The functions that don't give null for a null argument. Most pick one of them.
     fn choose<'a, S: Slots>(&'a self, body: &Body, item: &'a S) -> Result<Value<'a>> {
+        if let Body::Lenient(call) = body {
+            return call(&self.operands.iter().map(|operand| operand.evaluate(item)).collect::<Result<Vec<_>>>()?);
+        }
         let mut chosen = self.operands[0].evaluate(item)?;
         for operand in &self.operands[1..] {
             if matches!(body, Body::Coalesce) && !chosen.is_null() {

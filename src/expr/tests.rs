@@ -65,6 +65,19 @@ fn expressions_give_what_sql_gives() {
         ("current_date", "2026-12-25"),
         ("to_char(current_timestamp, '%H:%M')", "'05:00'"),
         ("TIMESTAMP '2026-12-25 09:00' > DATE '2026-12-25'", "true"),
+        ("fixed('Öl', 4) || fixed(1.50, 6) || fixed(NULL, 2) || fixed('7', 2)", "'Öl    1.50  7 '"),
+        ("zeros(-1250.00, 7) || zeros(0, 1) || zeros(CAST(-0.0 AS float) * -1, 2)", "'-001250000'"),
+        ("zeros(79228162514264337593543950335, 30)", "'079228162514264337593543950335'"),
+        ("format_number(-999999.995, 2, '.', ',')", "'-1,000,000.00'"),
+        ("format_number(-123456, 1, ',', ' ')", "'-123 456,0'"),
+        ("format_number(-0.004, 2)", "'0.00'"),
+        ("format_number(CAST(2.675 AS float), 2) || format_number(CAST(2.5 AS float), 3)", "'2.682.500'"),
+        ("format_number(1250.5, -2) || format_number(1234.5, 0)", "'13001235'"),
+        ("format_number(12.5, 2, '')", "'1250'"),
+        ("format_number(NULL, 2)", "NULL"),
+        ("weekday(DATE '2026-03-01') || weekday(current_timestamp)", "'75'"),
+        ("last_day(DATE '2024-02-03') || last_day(DATE '9999-12-01')", "'2024-02-299999-12-31'"),
+        ("to_char(current_timestamp, '%d %H:%M %Z', 'America/New_York')", "'24 15:00 EST'"),
         ("substr(sha256('abc'), 1, 8)", "'ba7816bf'"),
     ] {
         assert_eq!(evaluate(source).map(|value| value.literal()).as_deref(), Ok(expected), "{source}");
@@ -82,10 +95,24 @@ fn a_fault_of_values_is_skippable_and_one_of_types_is_not() {
         "79228162514264337593543950.33 * 1000.5",
         "7922816251426433759354395033.5 + 0.01",
         "lpad('', 99999999999)",
+        "fixed('abcd', 3)",
+        "fixed('', 99999999999)",
+        "zeros(0.5, 5)",
+        "zeros(NULL, 5)",
+        "zeros(-100, 3)",
+        "to_char(current_timestamp, '%H', 'Mars/Olympus')",
     ] {
         assert_eq!(evaluate(source).unwrap_err().kind(), ErrorKind::Invalid, "{source}");
     }
-    for source in ["'5' > 4", "'5' + 1", "upper(1)", "1 AND true", "to_char(current_date, '%Q')"] {
+    for source in [
+        "'5' > 4",
+        "'5' + 1",
+        "upper(1)",
+        "1 AND true",
+        "to_char(current_date, '%Q')",
+        "zeros('1', 2)",
+        "format_number(1, 2, '.', '.')",
+    ] {
         assert_eq!(evaluate(source).unwrap_err().kind(), ErrorKind::Fatal, "{source}");
     }
 }
@@ -136,7 +163,8 @@ fn any_expression() -> impl Strategy<Value = String> {
     atoms.prop_map(String::from).prop_recursive(3, 16, 3, move |inner| {
         let functions = words(
             "upper;trim;length;substr;replace;split_part;lpad;regexp_like;regexp_replace;regexp_extract;coalesce;nullif;\
-             least;abs;round;floor;ceil;year;add_months;to_date;to_timestamp;to_char;json_get;-",
+             least;abs;round;floor;ceil;year;add_months;to_date;to_timestamp;to_char;json_get;-;fixed;zeros;format_number;\
+             weekday;last_day",
         );
         prop_oneof![
             (inner.clone(), words("+;-;*;/;%;||;=;<;AND;LIKE"), inner.clone()).prop_map(|(a, op, b)| format!("({a} {op} {b})")),

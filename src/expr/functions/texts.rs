@@ -1,0 +1,102 @@
+//! Functions of text.
+
+use std::{borrow::Cow, collections::HashMap};
+
+use deunicode::AsciiChars;
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::arguments::{Arguments, MAX_TEXT, too_long};
+use crate::domain::{Error, Result, Value};
+
+pub(super) fn trim<'a>(a: &mut Arguments<'a>, start: bool, end: bool) -> Result<Value<'a>> {
+    let set = a.optional(1, Arguments::text)?;
+    let unwanted = |c: char| set.map_or(c.is_whitespace(), |set| set.contains(c));
+    let text = if start { a.text(0)?.trim_start_matches(unwanted) } else { a.text(0)? };
+    Ok(if end { text.trim_end_matches(unwanted) } else { text }.to_string().into())
+}
+
+/// A character that has no likeness in ASCII stays, so that nothing vanishes.
+pub(super) fn unaccent<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let (text, mut plain) = (a.text(0)?, String::new());
+    for (c, likeness) in text.chars().zip(text.ascii_chars()) {
+        match likeness.filter(|_| !c.is_ascii()) {
+            Some(likeness) => plain.push_str(likeness),
+            None => plain.push(c),
+        }
+        if plain.len() > MAX_TEXT.max(text.len()) {
+            return Err(too_long());
+        }
+    }
+    Ok(plain.into())
+}
+
+pub(super) fn substr<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let (start, length) = (a.int(1)?, a.optional(2, Arguments::int)?);
+    if length.is_some_and(i64::is_negative) {
+        return Err(Error::invalid("substr's length is negative"));
+    }
+    let end = length.map_or(i64::MAX, |length| start.saturating_add(length));
+    let (skipped, taken) = (start.max(1) - 1, end.saturating_sub(start.max(1)).max(0));
+    Ok(a.text(0)?.chars().skip(skipped as usize).take(taken as usize).collect::<String>().into())
+}
+
+pub(super) fn replace<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    match (a.text(0)?, a.text(1)?, a.text(2)?) {
+        (text, "", _) => Ok(text.to_string().into()),
+        (text, old, new) if text.len() * new.len() > MAX_TEXT && text.matches(old).count() * new.len() > MAX_TEXT => {
+            Err(too_long())
+        }
+        (text, old, new) => Ok(text.replace(old, new).into()),
+    }
+}
+
+pub(super) fn split_part<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let (text, separator, position) = (a.text(0)?, a.text(1)?, a.int(2)?);
+    let skipped = position.unsigned_abs().checked_sub(1).ok_or_else(|| Error::invalid("positions count from 1"))?;
+    let part = match position {
+        _ if separator.is_empty() => (skipped == 0).then_some(text),
+        1.. => text.split(separator).nth(skipped as usize),
+        _ => text.rsplit(separator).nth(skipped as usize),
+    };
+    Ok(part.unwrap_or_default().to_string().into())
+}
+
+/// As in SQL, a longer text is cut to the width.
+pub(super) fn pad<'a>(a: &mut Arguments<'a>, left: bool) -> Result<Value<'a>> {
+    let (text, width) = (a.text(0)?, a.int(1)?.max(0) as usize);
+    if width > MAX_TEXT {
+        return Err(too_long());
+    }
+    let missing = width.saturating_sub(text.chars().count());
+    let padding = a.optional(2, Arguments::text)?.unwrap_or(" ").chars().cycle().take(missing);
+    if missing > MAX_TEXT / 4 && padding.clone().map(char::len_utf8).sum::<usize>() > MAX_TEXT {
+        return Err(too_long());
+    }
+    let kept = text.chars().take(width);
+    Ok(if left { padding.chain(kept).collect::<String>() } else { kept.chain(padding).collect() }.into())
+}
+
+pub(super) fn sha256<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let halves = Sha256::digest(a.text(0)?).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    Ok(halves.filter_map(|half| char::from_digit(half.into(), 16)).collect::<String>().into())
+}
+
+/// A path's parts are keys, or positions in an array from 0. Null where there is nothing.
+pub(super) fn json_get<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
+    let text: Cow<str> = a.values[0].borrowed().into_text();
+    if text.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    let not_json = |error| Error::invalid(format_args!("not JSON: {error}"));
+    let mut found: Option<&RawValue> = Some(serde_json::from_str(&text).map_err(not_json)?);
+    for part in a.text(1)?.split('.') {
+        found = found.and_then(|json| match serde_json::from_str::<HashMap<String, &RawValue>>(json.get()) {
+            Ok(object) => object.get(part).copied(),
+            Err(_) => {
+                serde_json::from_str::<Vec<&RawValue>>(json.get()).ok()?.get(part.parse::<usize>().ok()?).copied()
+            }
+        });
+    }
+    found.map_or(Ok(Value::Null), |json| Value::from_json(json).map(Value::into_owned).map_err(not_json))
+}
