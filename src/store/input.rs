@@ -65,6 +65,15 @@ impl Input {
         Ok(Self { file, is_packed, bytes })
     }
 
+    /// The next bytes, which are still to be read afterwards. Fewer only at the end.
+    pub fn peek(&mut self, count: usize) -> io::Result<Vec<u8>> {
+        let mut ahead = Vec::new();
+        self.bytes.by_ref().take(count as u64).read_to_end(&mut ahead)?;
+        let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
+        self.bytes = Box::new(io::Cursor::new(ahead.clone()).chain(rest));
+        Ok(ahead)
+    }
+
     /// Whether it has been written to since it was opened. That may have been harmless, such as an append.
     pub fn was_modified(&self) -> io::Result<bool> {
         Ok(Version::of(&self.file.handle)? != self.file.version)

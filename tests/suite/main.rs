@@ -39,3 +39,4 @@ mod terminal;
 mod threads;
 mod workbooks;
 mod writers;
+mod xml_reader;

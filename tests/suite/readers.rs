@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// A job that copies the file `in` to `out.jsonl`. The reader is its kind, then its options.
-fn copy_job(reader: &str, content: impl AsRef<[u8]>) -> Sandbox {
+pub fn copy_job(reader: &str, content: impl AsRef<[u8]>) -> Sandbox {
     let (kind, options) = reader.split_once(' ').unwrap_or((reader, ""));
     let read = format!("read: {{{kind}: {{path: in, {options}}}}}");
     let sandbox = chunk_job(&["size: 2", &read, "write: [{jsonl: {path: out.jsonl}}]"]);
@@ -15,18 +15,18 @@ fn copy_job(reader: &str, content: impl AsRef<[u8]>) -> Sandbox {
 }
 
 /// The items on one line, without their quotes: `{a:1} {a:2}`. A text shows as `'text'`.
-fn items(sandbox: &Sandbox) -> String {
+pub fn items(sandbox: &Sandbox) -> String {
     let keys = regex::Regex::new(r#""([^"]*)":"#).unwrap();
     keys.replace_all(sandbox.read("out.jsonl").trim_end(), "$1:").replace('"', "'").replace('\n', " ")
 }
 
-fn assert_reads<C: AsRef<[u8]>>((reader, content, expected): (&str, C, &str)) {
+pub fn assert_reads<C: AsRef<[u8]>>((reader, content, expected): (&str, C, &str)) {
     let sandbox = copy_job(reader, content);
     sandbox.run(&[], 0);
     assert_eq!(items(&sandbox), expected);
 }
 
-fn assert_refuses<C: AsRef<[u8]>>((reader, content, words): (&str, C, &[&str])) {
+pub fn assert_refuses<C: AsRef<[u8]>>((reader, content, words): (&str, C, &[&str])) {
     let sandbox = copy_job(reader, content);
     assert_mentions(sandbox.run(&[], 1).message(), words);
     assert!(!sandbox.exists("out.jsonl"));

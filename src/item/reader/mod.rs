@@ -17,6 +17,7 @@ mod text_file;
 mod text_reader;
 mod typing;
 mod xlsx;
+mod xml;
 
 pub use one_by_one::ItemReader;
 pub(crate) use one_by_one::OneByOne;
@@ -33,6 +34,7 @@ one_of! {
     FixedWidth(fixed_width::Options),
     Jsonl(json::Options),
     Json(json::ArrayOptions),
+    Xml(xml::Options),
     Xlsx(xlsx::Options),
     Sql(sql::Options),
     Range(range::Options),

@@ -28,7 +28,7 @@ impl FromText for &'static Encoding {
 /// How far a file is consumed. Offsets count bytes of the decoded text.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Position {
-    offset: u64,
+    pub offset: u64,
     line: u64,
     hash: u64,
 }
@@ -132,6 +132,16 @@ impl TextFile {
             is_second_reading: false,
             failure: None,
         }
+    }
+
+    /// Looks at the start of the file, before anything is read.
+    pub fn first_bytes(&mut self, count: usize) -> Result<Vec<u8>> {
+        self.input.peek(count).at(&self.name)
+    }
+
+    /// Only before anything is read.
+    pub fn set_encoding(&mut self, encoding: &'static Encoding) {
+        (self.named_encoding, self.decoder) = (encoding, encoding.new_decoder());
     }
 
     pub fn window(&self) -> &str {
@@ -269,6 +279,12 @@ impl TextFile {
     /// Only meaningful at the end.
     pub fn footer(&self) -> Option<String> {
         (self.footer_lines > 0).then(|| joined_lines(&self.text[self.window.end..]))
+    }
+
+    /// The first place in the window where the bytes weren't of the file's encoding.
+    pub fn first_malformed(&self) -> Option<(usize, Error)> {
+        let at = self.malformed.get(self.malformed.partition_point(|at| *at < self.offset()))?;
+        Some(((at - self.offset()) as usize, not_encoded(self.decoder.encoding())))
     }
 
     /// A parse error if these bytes of the window weren't valid in the file's encoding.

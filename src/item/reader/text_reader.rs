@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::{
     lines::{after_line_break, joined_lines},
-    source::{Opened, Pace, Source, changed},
+    source::{FRAME_BYTES, Opened, Pace, Source, changed},
     text_file::{Cutting, Position, TextFile},
 };
 use crate::{
@@ -24,6 +24,10 @@ use crate::{
 
 /// The part of a format that goes through each file in order.
 pub(super) trait Format: Send {
+    /// Whether a record's meaning depends on those before it, so that a restart must go through them again.
+    /// [`Self::whole_records`] must then never go past `wanted` where a record ends just there.
+    const HAS_MEMORY: bool = false;
+
     /// Looks at the start of the input, where the first file's header doesn't tell the fields.
     fn survey(&mut self, _: &Files) -> Result<()> {
         Ok(())
@@ -39,6 +43,11 @@ pub(super) trait Format: Send {
 
     /// For the file that was last begun.
     fn parser(&self) -> Arc<dyn Parser>;
+
+    /// Called at the end of the input.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// The part of a format that any thread may run on any block.
@@ -183,6 +192,18 @@ impl<F: Format> TextReader<F> {
         self.begin().map(|()| true)
     }
 
+    /// Lets a format with a memory see the current file up to the offset. False if it no longer can.
+    fn replay_to(&mut self, offset: u64) -> bool {
+        while F::HAS_MEMORY && self.current.offset() < offset {
+            let wanted = (offset - self.current.offset()).min(FRAME_BYTES as u64);
+            match self.format.whole_records(&mut self.current, wanted as usize) {
+                Ok(Some(length)) => self.current.consume(length),
+                ended => return ended.is_ok(),
+            }
+        }
+        true
+    }
+
     fn resume(&mut self, position: &GlobPosition) -> Result<()> {
         let in_glob = self.files.paths.len() > 1 || !position.finished.is_empty();
         let differs = |name: &str| {
@@ -190,12 +211,13 @@ impl<F: Format> TextReader<F> {
         };
         for hash in position.finished.iter() {
             let name = self.current.name.clone();
-            if self.current.finish()? != *hash || !self.next_file()? {
+            if !self.replay_to(u64::MAX) || self.current.finish()? != *hash || !self.next_file()? {
                 return Err(differs(&name));
             }
         }
         let parser = self.format.parser();
-        if !self.current.advance_to(position.current)? || (parser.is_line_based() && self.current.is_in_mid_line()) {
+        let is_same = self.replay_to(position.current.offset) && self.current.advance_to(position.current)?;
+        if !is_same || (parser.is_line_based() && self.current.is_in_mid_line()) {
             return Err(differs(&self.current.name));
         }
         parser.recall_absent(&position.absent_fields);
@@ -268,6 +290,7 @@ impl<F: Format> Source for TextReader<F> {
         let absent = self.format.parser().absent_fields().into_iter().filter(|_| self.has_records);
         absent
             .map(|name| format!("no record has the key `{name}` that `columns` lists, so it is null throughout"))
+            .chain(self.format.warnings())
             .collect()
     }
 
