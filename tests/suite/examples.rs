@@ -189,7 +189,7 @@ fn the_examples_of_0_1_0_give_what_todays_do() {
         let files = ["reconcile/matched", "reconcile/different", "reconcile/unmatched"];
         (
             files.map(|name| sandbox.read(&format!("out/{name}.csv"))),
-            fs::read(sandbox.path("out/price-list/rejects.csv")).unwrap(),
+            sandbox.read("out/price-list/rejects.csv").replace(sandbox.path("").to_str().unwrap(), ""),
             sandbox.sqlite("out/price-list/catalogue.db", "SELECT * FROM prices ORDER BY article"),
         )
     };

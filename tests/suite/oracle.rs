@@ -250,7 +250,7 @@ impl Chain {
         let pairs = key.iter().map(|field| format!("{0}: {0}", NAMES[*field])).collect::<Vec<_>>().join(", ");
         self.processors.extend([
             format!("{{join: {{kind: {kind}, read: {reader}, match: {{{pairs}}}, take: {{w: v}}}}}}"),
-            "{set: {v: 'coalesce(v, 0) - coalesce(w, 1000)'}}".into(),
+            r#"{set: {v: "coalesce(v, 0) - coalesce(w, 1000)"}}"#.into(),
             "{drop: [w]}".into(),
         ]);
         let joined = |mut row: Row, w: &Cell| {
