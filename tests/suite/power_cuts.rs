@@ -123,7 +123,9 @@ fn survives(is_sorted: bool, write: &[&str], points: &str) {
             assert_eq!(sandbox.read("out/all.csv"), format!("n\n{expected}\n"), "a part of the file is visible");
         }
         if point != "end" {
-            sandbox.restart(&[], 0);
+            // Until a step has files to publish, a database or a spill, the cut may take back the whole execution.
+            let launch = if sandbox.latest().is_some() { ["restart", "job"] } else { ["run", "job.yaml"] };
+            sandbox.cli(&launch, 0);
             assert_eq!(files_under(&sandbox.path("scratch")), [""; 0]);
         }
         assert_whole(&sandbox, write, &expected);

@@ -20,6 +20,7 @@ use crate::{
         standard_sql::quote,
     },
     domain::{Error, ErrorKind, Result, Stop},
+    store::create_folders,
 };
 
 /// How long another program may hold the file before the error is reported as transient.
@@ -73,7 +74,7 @@ impl Session {
         if !options.create && !file.exists() {
             return Err(Error::fatal(format_args!("there is no database at {}", file.display())));
         }
-        file.parent().map(std::fs::create_dir_all).transpose()?;
+        file.parent().map(create_folders).transpose()?;
         // The file's own path is absolute, so only those of ATTACH can be URIs.
         let mut connection = rusqlite::Connection::open_with_flags(std::path::absolute(file)?, OpenFlags::default())?;
         connection.pragma_update(None, "wal_autocheckpoint", WAL_PAGES)?;
@@ -87,7 +88,10 @@ impl Session {
         connection.progress_handler(100_000, Some(move || working.check_waiting_since(*since.lock()).is_err()))?;
         functions::register(&mut connection, options.folder, options.zone)?;
         let identities = [identities(file)[0], None];
-        Ok(Self { connection, file: file.into(), identities, stop: stop.clone(), turn: None, busy_since })
+        let session = Self { connection, file: file.into(), identities, stop: stop.clone(), turn: None, busy_since };
+        let _turn = session.turn_for_one_statement()?;
+        // By default a journal's removal isn't synced, and one that a power cut brings back undoes its commit.
+        session.run("PRAGMA synchronous = EXTRA").map(|()| session)
     }
 
     pub fn run(&self, sql: &str) -> Result<()> {
