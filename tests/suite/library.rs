@@ -223,6 +223,24 @@ impl Listener for Probe {
     }
 }
 
+/// Emits 10 n + 1 up to 10 n + 3, as far as n % 4. It keeps an odd item too, and refuses 5 after its copies.
+struct Multiply;
+
+impl ItemProcessor for Multiply {
+    fn process(&mut self, item: &mut ItemMut) -> Result<Verdict> {
+        let n = item.get("n")?.as_int().unwrap();
+        for copy in 1..=n % 4 {
+            item.set("n", 10 * n + copy)?;
+            item.emit();
+        }
+        item.set("n", n)?;
+        match n {
+            5 => Err(Error::new(ErrorKind::Invalid, "five")),
+            _ => Ok(if n % 2 == 1 { Verdict::Keep } else { Verdict::Filter }),
+        }
+    }
+}
+
 struct Program {
     sandbox: Sandbox,
     operator: Operator,
@@ -238,6 +256,7 @@ impl Program {
         let registry = Registry::new()
             .reader("probe", probe.clone())
             .processor("probe", probe.clone())
+            .processor("multiply", |_: Options| Multiply)
             .writer("probe", probe.clone())
             .tasklet("probe", probe.clone())
             .decider("probe", probe.clone())
@@ -304,6 +323,25 @@ fn templates_in_with_keep_their_types_and_again_counts_commits() {
     let step = program.run(&[("calls", "2"), ("label", "007")]).steps.remove(0);
     assert_eq!((step.status, &*step.exit_status, step.metrics.commit_count), (Status::Completed, "007", 3));
     assert_eq!(step.context.get("calls"), Some(&Value::Int(3)));
+}
+
+#[test]
+fn a_processor_may_emit_several_items() {
+    for (after, expected) in [("", "11 1 21 22 31 32 33 3 61 62"), (", sort: [n]", "1 3 11 21 22 31 32 33 61 62")] {
+        let program = Program::new(&format!(
+            "steps:
+              - id: copy
+                chunk:
+                  size: 2
+                  read: {{use: {{name: probe}}}}
+                  process: [use: {{name: multiply}}{after}]
+                  write: [use: {{name: probe}}]
+                  skip: {{limit: 1}}"
+        ));
+        let counts = program.run(&[]).steps.remove(0).totals;
+        assert_eq!(program.written.lock().unwrap().join(" "), expected);
+        assert_eq!((counts.read_count, counts.add_count, counts.filter_count, counts.process_skip_count), (6, 6, 1, 1));
+    }
 }
 
 #[test]

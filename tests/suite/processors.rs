@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     cases::{chunk_job, csv_records, each, edit},
-    sandbox::{Sandbox, assert_mentions},
+    sandbox::{Sandbox, assert_mentions, until},
 };
 
 const READ: &str = "read: {csv: {path: in.csv, types: {n: int}}}";
@@ -156,6 +156,38 @@ fn a_transient_error_past_the_retry_limit_fails_and_is_never_skipped() {
     run.assert_counts("load", "metrics", &[("read", 2), ("skip", 0), ("retry", 1), ("rollback", 2)]);
     sandbox.restart(&[], 0).assert_counts("load", "totals", &[("read", 5), ("write", 3), ("skip", 1)]);
     assert_eq!(sandbox.read("out.csv"), "v\n1.10\n4.40\n1.10\n");
+}
+
+/// Five items in one chunk. The program notes each in `asked`, and wants a retry while the condition holds.
+fn busy_job(retry: &str, condition: &str) -> Sandbox {
+    let sandbox = chunk_job(&["read: {range: {from: 1, to: 5}}", "process: [{run: [sh, busy.sh]}]", WRITE]);
+    edit(&sandbox, "job.yaml", "    chunk:", &format!("    retry: {retry}\n    chunk:"));
+    let answer = format!(r#"if {condition}; then echo '{{"$retry": "busy"}}'; else echo "$item"; fi"#);
+    sandbox
+        .write("busy.sh", format!(r#"while read -r item; do echo "$item" | tr -dc '0-9\n' >> asked; {answer}; done"#));
+    sandbox
+}
+
+#[test]
+fn each_item_of_a_program_has_its_own_tries() {
+    let sandbox = busy_job("{limit: 1, backoff: 1ms}", "[ $(($(wc -l < asked) % 2)) = 1 ]");
+    sandbox.run(&[], 0).assert_counts("load", "totals", &[("write", 5), ("retry", 5)]);
+    assert_eq!(sandbox.read("asked").replace('\n', ""), "1122334455");
+}
+
+#[test]
+fn a_stop_during_a_back_off_keeps_the_answers_so_far() {
+    let sandbox = busy_job("{limit: 1, backoff: 1h}", "[ $(wc -l < asked) = 4 ]");
+    let mut running = sandbox.spawn(&["run", "job.yaml"]);
+    until("the fourth item", || {
+        std::fs::read_to_string(sandbox.path("asked")).ok().filter(|asked| asked.contains('4'))
+    });
+    sandbox.cli(&["stop", "job"], 0);
+    running.exit_code();
+    sandbox.latest().unwrap().assert_counts("load", "totals", &[("write", 3)]);
+    sandbox.restart(&[], 0).assert_counts("load", "totals", &[("read", 5), ("write", 5)]);
+    assert_eq!(sandbox.read("asked").replace('\n', ""), "123445");
+    assert_eq!(sandbox.read("out.csv"), "n\n1\n2\n3\n4\n5\n");
 }
 
 #[test]

@@ -74,6 +74,87 @@ fn csv_options_and_quoting() {
 }
 
 #[test]
+fn csv_with_spaced_quotes_trailing_delimiters_and_escapes() {
+    let cases = [
+        ("csv", "a, \"b\"\n1,  \"x, \"\"y\"\"\"\n", r"{a:'1',b:'x, \'y\''}"),
+        ("csv", "a,b\n1, \"big\" pump\n", r"{a:'1',b:' \'big\' pump'}"),
+        ("csv", "a;b\n \"1;\n2\"; \"\"\r\n", r"{a:'1;\n2',b:''}"),
+        ("csv", "a,b\n1,2,\n3,,\n", "{a:'1',b:'2'} {a:'3',b:''}"),
+        ("csv", "a;b;\r\n1;2\r\n3;\r\n", "{a:'1',b:'2'} {a:'3',b:''}"),
+        ("csv", "a\tb\n1\t\"2\"\t\n3\t4\n", "{a:'1',b:'2'} {a:'3',b:'4'}"),
+        ("csv", "a,b,\n1,2,\n", "{a:'1',b:'2',column_3:''}"),
+        ("csv columns: [a, b]", "1|2|\n3|4|\n", "{a:'1',b:'2'} {a:'3',b:'4'}"),
+        (r"csv escape: \ ", "a,b\n\"5\\\" \\\\\",x\\,y\\\nz\n", r"{a:'5\' \\',b:'x,y\nz'}"),
+        (r"csv escape: \ , nulls: [\N]", "a,b\n\\N,C:\\temp\n", r"{a:null,b:'C:\\temp'}"),
+    ];
+    each(cases, assert_reads);
+    let refusals: [(_, _, &[&str]); 3] = [
+        ("csv", "a,b\n1,2,\n3,4,5\n", &["line 3", "found 3"]),
+        ("csv", "a,b\n1,2,\n3,4,\n5,\n", &["line 4", "found 1"]),
+        ("csv", "a,b\n1,\"5\\\" nail\"\n", &["line 2", "`escape"]),
+    ];
+    each(refusals, assert_refuses);
+}
+
+#[test]
+fn a_bad_quote_in_the_first_line_costs_only_its_row() {
+    each([",", ";", "\t", "|"], |delimiter| {
+        let sandbox = copy_job("csv columns: [a, b]", "\"1\"x_2\n3_4\n5_6\n".replace('_', delimiter));
+        edit(&sandbox, "job.yaml", "size: 2", "skip: {limit: 1}");
+        sandbox.run(&[], 0);
+        assert_eq!(items(&sandbox), "{a:'3',b:'4'} {a:'5',b:'6'}");
+    });
+}
+
+#[test]
+fn fixed_widths_may_count_bytes() {
+    let cases: [(_, &[u8], _); 3] = [
+        ("utf-8", "Åsa7\nBo  8\n".as_bytes(), "{name:'Åsa',n:'7'} {name:'Bo',n:'8'}"),
+        ("shift_jis", b"\x93\x8c\x8b\x9e7\n\xb1\xb2  8\n", "{name:'東京',n:'7'} {name:'ｱｲ',n:'8'}"),
+        ("windows-1252", b"\xc5sa\x807\n", "{name:'Åsa€',n:'7'}"),
+    ];
+    let reader = |encoding| format!("fixed_width units: bytes, encoding: {encoding}, columns: {{name: 1-4, n: 5-5}}");
+    each(cases, |(encoding, content, expected)| {
+        let sandbox = copy_job(&reader(encoding), content);
+        let writer =
+            format!("{{fixed_width: {{path: copy, units: bytes, encoding: {encoding}, widths: {{name: 4, n: 1}}}}}}");
+        edit(&sandbox, "job.yaml", "write: [", &format!("write: [{writer}, "));
+        sandbox.run(&[], 0);
+        assert_eq!((&*items(&sandbox), &*std::fs::read(sandbox.path("copy")).unwrap()), (expected, content));
+    });
+    assert_refuses((&reader("utf-8"), "abcÅ7\n", &["line 1", "character"]));
+}
+
+#[test]
+fn a_gzip_may_be_padded_with_zeros_but_with_nothing_else() {
+    let cases = [("csv", "a\n", "1\n"), ("fixed_width columns: {a: 1-1},", "", "1"), ("json", "[{\"a\"", ":\"1\"}]")];
+    each(cases, |(reader, start, end)| {
+        let sandbox = copy_job(reader, "");
+        edit(&sandbox, "job.yaml", "path: in,", "path: in.gz,");
+        let padded = [gzip(start), vec![0; 3], gzip(end), vec![0; 70_000]].concat();
+        sandbox.write("in.gz", &padded);
+        sandbox.run(&[], 0);
+        assert_eq!(items(&sandbox), "{a:'1'}");
+        sandbox.write("in.gz", [&padded[..], b"more"].concat());
+        assert_mentions(sandbox.run(&[], 1).message(), &["in.gz"]);
+    });
+}
+
+#[test]
+fn a_json_column_that_never_occurs_gets_a_warning() {
+    let cases = [
+        ("jsonl", "{\"a\":1}\n".repeat(3), true),
+        ("json", "[{\"a\":1}]".into(), true),
+        ("jsonl", "{\"a\":1}\n".repeat(30_000) + "{\"b\":null}", false),
+        ("jsonl", String::new(), false),
+    ];
+    for (reader, content, warns) in cases {
+        let stderr = copy_job(&format!("{reader} columns: [a, b]"), content).cli(&["run", "job.yaml"], 0).stderr;
+        assert_eq!((stderr.contains("key `a`"), stderr.contains("key `b`")), (false, warns), "{stderr}");
+    }
+}
+
+#[test]
 fn types() {
     let dates =
         "2026-03-04|2026/3/4|4.3.2026|04 Mar 2026|4-Mar-2026|Mar 4, 2026|2026-03-04 00:00:00|2026-03-04T00:00:00";
