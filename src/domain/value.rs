@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt, io::Write};
 
-use chrono::{DateTime, NaiveDate, SecondsFormat, SubsecRound, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat, SubsecRound, Utc};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -179,6 +179,7 @@ impl<'a> Value<'a> {
                 Ok(digits) => write_scaled(digits, number.scale(), out),
                 Err(_) => drop(write!(out, "{number}")),
             },
+            Self::Date(day) if (0..=9999).contains(&day.year()) => write_date(*day, out),
             // Writing to a vector can't fail.
             other => drop(write!(out, "{other}")),
         }
@@ -261,6 +262,13 @@ fn compact(json: &str) -> Cow<'_, str> {
         in_string || !c.is_ascii_whitespace()
     });
     Cow::Owned(kept.collect())
+}
+
+fn write_date(day: NaiveDate, out: &mut Vec<u8>) {
+    let digits = |number: u32| [b'0' + (number / 10) as u8, b'0' + (number % 10) as u8];
+    let year = day.year().unsigned_abs();
+    let [[c, d], [y, z], [m, n], [e, f]] = [year / 100, year % 100, day.month(), day.day()].map(digits);
+    out.extend_from_slice(&[c, d, y, z, b'-', m, n, b'-', e, f]);
 }
 
 impl fmt::Display for Value<'_> {

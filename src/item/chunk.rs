@@ -73,6 +73,7 @@ impl Chunk {
     pub fn check(&self, is_remote: bool) -> Result<(), &'static str> {
         self.write.iter().try_for_each(|route| route.writer.options.check())?;
         self.process.iter().try_for_each(|processor| processor.options.check())?;
+        self.readers().try_for_each(|reader| reader.check())?;
         let databases = self.write.iter().filter_map(|route| route.writer.options.db()).map(|db| db.template());
         let written: HashSet<_> =
             databases.filter(|db| db.is_literal()).map(|db| db.source().trim_start_matches("./")).collect();

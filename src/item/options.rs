@@ -219,6 +219,12 @@ impl FromText for Units {
     }
 }
 
+/// Whether this build can read and write Parquet.
+pub(super) const PARQUET_FEATURE: Result<(), &str> = match cfg!(feature = "parquet") {
+    true => Ok(()),
+    false => Err("this build of batch-tui lacks the cargo feature `parquet`; install it with its default features"),
+};
+
 /// Declares the kinds of a component, each with its options, all of which have one trait.
 macro_rules! one_of {
     ($(#[$doc:meta])* $component:ident: $shared:ident { $($kind:ident($options:ty),)* }) => {

@@ -50,6 +50,12 @@ impl Input {
         Self::from_start(File::open(path)?, is_gzip(path))
     }
 
+    /// The file as it is stored, for a format that reads it in an order of its own.
+    #[cfg(feature = "parquet")]
+    pub fn handle(&self) -> io::Result<File> {
+        self.file.handle.try_clone()
+    }
+
     /// The same file from its start, whatever has become of its name.
     pub fn again(&self) -> io::Result<Self> {
         Self::from_start(self.file.handle.try_clone()?, self.is_packed)

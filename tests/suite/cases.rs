@@ -108,6 +108,11 @@ pub fn signal(process: &Spawned, signal: Signal) {
     kill_process(Pid::from_child(&process.0), signal).unwrap();
 }
 
+/// A file that another program wrote.
+pub fn fixture(name: &str) -> Vec<u8> {
+    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/files").join(name)).unwrap()
+}
+
 pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::Write::write_all(&mut encoder, text.as_bytes()).unwrap();

@@ -16,6 +16,7 @@ mod library;
 mod manual;
 mod migrations;
 mod oracle;
+mod parquet;
 mod partitions;
 mod postgres;
 mod postgres_server;

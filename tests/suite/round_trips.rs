@@ -33,11 +33,13 @@ const fn place(name: &'static str, writer: &'static str, reader: &'static str) -
 }
 
 #[rustfmt::skip]
-static PLACES: [Place; 6] = [
+static PLACES: &[Place] = &[
     Place { text: |text| text.or(Some("")), ..place("csv", "csv: {path: NAME.csv}", "csv: {path: NAME.csv, types: TYPES}") },
     Place { text: |text| text.map(str::trim).or(Some("")), ..place("fixed_width", "fixed_width: {path: NAME.txt, widths: {id: 4, v: 400}}", "fixed_width: {path: NAME.txt, columns: {id: 1-4, v: 5-404}, types: TYPES}") },
     place("jsonl", "jsonl: {path: NAME.jsonl}", "jsonl: {path: NAME.jsonl, types: TYPES}"),
     place("xlsx", "xlsx: {path: NAME.xlsx}", "xlsx: {path: NAME.xlsx, types: TYPES}"),
+    #[cfg(feature = "parquet")]
+    place("parquet", "parquet: {path: NAME.parquet}", "parquet: {path: NAME.parquet}"),
     place("sqlite", "sql: {db: data.db, table: NAME, create: true}", "sql: {db: data.db, query: SELECT * FROM NAME, key: id}"),
     place("postgres", "sql: {db: URL, table: NAME, create: true}", "sql: {db: URL, query: SELECT * FROM NAME, key: id}"),
 ];

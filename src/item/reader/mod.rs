@@ -10,6 +10,7 @@ mod json_scan;
 mod lines;
 mod marks;
 mod one_by_one;
+mod parquet;
 mod range;
 mod source;
 mod sql;
@@ -35,6 +36,7 @@ one_of! {
     Jsonl(json::Options),
     Json(json::ArrayOptions),
     Xml(xml::Options),
+    Parquet(parquet::Options),
     Xlsx(xlsx::Options),
     Sql(sql::Options),
     Range(range::Options),

@@ -29,6 +29,11 @@ pub(crate) trait ReaderOptions: Send + Sync {
     fn lacks_key(&self) -> bool {
         false
     }
+
+    /// What is wrong with a combination of options.
+    fn check(&self) -> Result<(), &'static str> {
+        Ok(())
+    }
 }
 
 pub(super) fn changed(source: &str) -> Error {

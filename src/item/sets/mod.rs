@@ -12,7 +12,7 @@ mod group_items;
 mod group_table;
 mod join;
 mod merge;
-mod packing;
+pub(super) mod packing;
 mod run_file;
 mod sort;
 mod sort_buffer;

@@ -67,7 +67,7 @@ pub(super) fn pack_cell(cell: Cell, texts: Texts, record: Span, out: &mut Vec<u8
 }
 
 #[inline]
-pub(super) fn pack_value(value: &Value, out: &mut Vec<u8>) {
+pub(crate) fn pack_value(value: &Value, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.push(NULL),
         Value::Text(text) | Value::Json(text) => {
@@ -111,7 +111,7 @@ pub(super) fn or_unreadable<T>(unpacked: Option<T>) -> Result<T> {
 
 /// Takes from the front of packed bytes. None if they aren't what is asked for.
 #[derive(Clone, Copy)]
-pub(super) struct Unpacker<'a>(pub &'a [u8]);
+pub(crate) struct Unpacker<'a>(pub &'a [u8]);
 
 impl<'a> Unpacker<'a> {
     #[inline(always)]

@@ -4,6 +4,7 @@ pub(crate) mod csv;
 mod destination;
 mod fixed_width;
 mod jsonl;
+mod parquet;
 mod sql;
 mod text_style;
 mod xlsx;
@@ -34,7 +35,8 @@ one_of! {
         Csv(csv::Options),
         FixedWidth(fixed_width::Options),
         Jsonl(jsonl::Options),
-        Xlsx(xlsx::Options),
+        Parquet(parquet::Options),
+    Xlsx(xlsx::Options),
         Sql(sql::Options),
         Discard(destination::Discard),
         Use(Use),
