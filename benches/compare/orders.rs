@@ -12,6 +12,12 @@ use crate::{Result, floor, interrupt};
 pub const INPUT: &str = "../orders.csv";
 /// The same orders as JSON Lines.
 pub const JSON_LINES_INPUT: &str = "../orders.jsonl";
+/// The same orders as XML.
+pub const XML_INPUT: &str = "../orders.xml";
+/// The same orders as Parquet.
+pub const PARQUET_INPUT: &str = "../orders.parquet";
+/// What a run writes when the work ends in a Parquet file.
+pub const PARQUET_OUTPUT: &str = "out.parquet";
 /// The finished rows, as seen from the folder of a run.
 pub const EXPECTED: &str = "../expected.csv";
 /// What a run writes when the work ends in a CSV file.
@@ -93,6 +99,25 @@ pub fn write_json_lines(folder: &Path, rows: u64) -> Result<()> {
     }
     file.flush()?;
     println!("as JSON Lines, {:.1} MB", fs::metadata(&path)?.len() as f64 / 1e6);
+    Ok(())
+}
+
+/// Writes the orders where [`XML_INPUT`] looks for them: one on each line, with a child for each field.
+pub fn write_xml(folder: &Path, rows: u64) -> Result<()> {
+    let path = folder.join("orders.xml");
+    let mut file = BufWriter::new(File::create(&path)?);
+    writeln!(file, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<orders>")?;
+    for fields in (1..=rows).map(order) {
+        interrupt::check()?;
+        write!(file, "<order>")?;
+        for (name, value) in HEADER.iter().zip(fields) {
+            write!(file, "<{name}>{}</{name}>", quick_xml::escape::escape(value))?;
+        }
+        writeln!(file, "</order>")?;
+    }
+    writeln!(file, "</orders>")?;
+    file.flush()?;
+    println!("as XML, {:.1} MB", fs::metadata(&path)?.len() as f64 / 1e6);
     Ok(())
 }
 

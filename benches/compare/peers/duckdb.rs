@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::command;
-use crate::orders::{CSV_OUTPUT, INPUT, JSON_LINES_INPUT};
+use crate::orders::{CSV_OUTPUT, INPUT, JSON_LINES_INPUT, PARQUET_OUTPUT};
 use crate::set_work::{PAYMENTS, Work};
 
 /// Its name in the results.
@@ -55,6 +55,18 @@ pub fn finish_json_lines(shell: &Path) -> Command {
     copy(shell, &finished(&orders), None)
 }
 
+/// Copies the orders to a Parquet file, with the types and the compression that batch-tui gives it.
+pub fn csv_to_parquet(shell: &Path) -> Command {
+    let columns = order_columns("BIGINT", true).replace("'date': 'VARCHAR'", "'date': 'DATE'");
+    let orders = read_csv(INPUT, &columns, Memory::Default);
+    execute(shell, &format!("COPY (FROM {orders}) TO '{PARQUET_OUTPUT}' (COMPRESSION zstd)"))
+}
+
+/// Copies a Parquet file to a CSV file.
+pub fn parquet_to_csv(shell: &Path, path: &str) -> Command {
+    copy(shell, &format!("FROM read_parquet('{path}')"), None)
+}
+
 /// Writes the result of a piece of work on the whole set, in at most `megabytes`.
 pub fn set_work(shell: &Path, work: Work, megabytes: usize, memory: Memory) -> Command {
     let orders = |id, with_amounts| read_csv(INPUT, &order_columns(id, with_amounts), memory);
@@ -95,7 +107,11 @@ fn finished(orders: &str) -> String {
 
 fn copy(shell: &Path, query: &str, megabytes: Option<usize>) -> Command {
     let limit = megabytes.map(|limit| format!("SET memory_limit = '{limit}MB'; ")).unwrap_or_default();
+    execute(shell, &format!("{limit}COPY ({query}) TO '{CSV_OUTPUT}' (HEADER)"))
+}
+
+fn execute(shell: &Path, sql: &str) -> Command {
     let mut command = Command::new(shell);
-    command.args(["-init", "/dev/null", "-bail", "-c", &format!("{limit}COPY ({query}) TO '{CSV_OUTPUT}' (HEADER)")]);
+    command.args(["-init", "/dev/null", "-bail", "-c", sql]);
     command
 }

@@ -37,9 +37,14 @@ impl SpringBatch {
 
     /// Runs the job with its repository in `database`, and its rows in the table `orders` there or else in `file`.
     pub fn command(&self, database: &str, file: Option<&str>) -> Command {
+        self.command_for(INPUT, database, file)
+    }
+
+    /// The same for another input, which is read as XML if its name says so.
+    pub fn command_for(&self, input: &str, database: &str, file: Option<&str>) -> Command {
         let mut command = Command::new("java");
         command.args(["-XX:+UseParallelGC", "-Xmx64m"]);
-        command.args(["-cp", &self.class_path, "bench.OrdersJob", INPUT, database]).args(file);
+        command.args(["-cp", &self.class_path, "bench.OrdersJob", input, database]).args(file);
         command
     }
 }

@@ -14,7 +14,7 @@ use crate::{Result, agree, command, floor, product};
 const SMALL_CHUNKS: &str = "batch-tui, chunks of 10";
 
 /// Spring Batch syncs on every chunk or never, and batch-tui a few times a second. Never is the harder to beat.
-const SPRING_REPOSITORY: &str = "jdbc:sqlite:repository.db?journal_mode=WAL&synchronous=NORMAL";
+pub const SPRING_REPOSITORY: &str = "jdbc:sqlite:repository.db?journal_mode=WAL&synchronous=NORMAL";
 
 pub fn run(setup: &Setup) -> Result<()> {
     let orders = Orders::generate(setup.folder, setup.rows)?;

@@ -3,6 +3,7 @@
 mod console;
 mod cost;
 mod csv;
+mod files;
 mod jsonl;
 mod memory;
 mod partitions;
@@ -27,6 +28,8 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("csv", csv::run),
     ("cost", cost::run),
     ("jsonl", jsonl::run),
+    ("files", files::run),
+    ("files_scale", files::run_at_scale),
     ("sets", sets::run),
     ("sets_scale", sets::run_at_scale),
     ("sqlite", sqlite::run),

@@ -22,6 +22,7 @@ import org.springframework.batch.infrastructure.item.file.builder.FlatFileItemRe
 import org.springframework.batch.infrastructure.item.file.builder.FlatFileItemWriterBuilder;
 import org.springframework.batch.infrastructure.item.file.transform.DefaultFieldSetFactory;
 import org.springframework.batch.infrastructure.item.file.transform.DelimitedLineTokenizer;
+import org.springframework.batch.infrastructure.item.xml.builder.StaxEventItemReaderBuilder;
 import org.springframework.core.io.ClassPathResource;
 import org.springframework.core.io.FileSystemResource;
 import org.springframework.jdbc.datasource.init.ResourceDatabasePopulator;
@@ -52,7 +53,7 @@ public final class OrdersJob {
       Step step = new StepBuilder("orders", repository)
           .<Order, Order>chunk(CHUNK_SIZE)
           .transactionManager(transactions)
-          .reader(reader(args[0]))
+          .reader(args[0].endsWith(".xml") ? xmlReader(args[0]) : reader(args[0]))
           .processor(Order::finish)
           .writer(args.length > 2 ? fileWriter(args[2]) : tableWriter(database, sqlite))
           .build();
@@ -83,6 +84,15 @@ public final class OrdersJob {
         .linesToSkip(1)
         .lineTokenizer(tokenizer)
         .fieldSetMapper(Order::read)
+        .build();
+  }
+
+  private static ItemReader<Order> xmlReader(String path) {
+    return new StaxEventItemReaderBuilder<Order>()
+        .name("input")
+        .resource(new FileSystemResource(path))
+        .addFragmentRootElements("order")
+        .unmarshaller(new OrderUnmarshaller())
         .build();
   }
 
