@@ -1,9 +1,7 @@
 //! The compiled form of an expression, and its evaluation for one item.
 
-use std::borrow::Cow;
-
 use super::{
-    functions::{Arguments, Body, PatternCache},
+    functions::{Arguments, Body, PatternCache, concatenate},
     names::SourceProperty,
     operators::{Arithmetic, cast, compare},
     syntax::Operation,
@@ -73,7 +71,7 @@ impl Application {
             Operation::Negate => Arithmetic::Subtract.apply(&Value::Int(0), &operand(0)?)?,
             Operation::Concat => match (operand(0)?, operand(1)?) {
                 (Value::Null, _) | (_, Value::Null) => Value::Null,
-                (left, right) => Value::Text(Cow::Owned(left.into_text().into_owned() + &right.into_text())),
+                (left, right) => concatenate(left, right)?,
             },
             Operation::And => connect(false, operands[0].truth(item)?, || operands[1].truth(item))?,
             Operation::Or => connect(true, operands[0].truth(item)?, || operands[1].truth(item))?,

@@ -81,6 +81,7 @@ fn no_function_builds_a_huge_text() {
         "regexp_replace(lpad('', 100000, 'a'), 'a', lpad('', 100000))",
         r"regexp_replace(lpad('', 100000, 'a'), 'a+', lpad('', 100000, '\0'))",
         "rpad('', 16000000, '€')",
+        "replace(lpad('', 3000), ' ', lpad('', 3000)) || replace(lpad('', 3000), ' ', lpad('', 3000))",
         "to_char(current_date, replace(lpad('', 2000), ' ', lpad('', 1000, '%F')) || lpad('', 1400000, '%F'))",
     ];
     each(cases, |expression| assert_mentions(evaluating("", expression).run(&[], 1).message(), &["16 MiB"]));

@@ -11,6 +11,7 @@ use std::{cmp::Ordering, ops::RangeInclusive};
 use arguments::as_item_fault;
 pub(super) use arguments::{Arguments, PatternCache};
 use chrono::Datelike;
+pub(super) use texts::concatenate;
 
 use crate::domain::{Result, Type, Value, parse_date_as, parse_timestamp_as, text};
 

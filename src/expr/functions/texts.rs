@@ -41,6 +41,12 @@ pub(super) fn substr<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     Ok(a.text(0)?.chars().skip(skipped as usize).take(taken as usize).collect::<String>().into())
 }
 
+/// The operator `||`, for values that aren't null.
+pub(in crate::expr) fn concatenate(left: Value, right: Value) -> Result<Value<'static>> {
+    let (left, right) = (left.into_text(), right.into_text());
+    if left.len() + right.len() > MAX_TEXT { Err(too_long()) } else { Ok((left.into_owned() + &right).into()) }
+}
+
 pub(super) fn replace<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     match (a.text(0)?, a.text(1)?, a.text(2)?) {
         (text, "", _) => Ok(text.to_string().into()),
