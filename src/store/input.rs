@@ -98,7 +98,11 @@ impl Input {
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.bytes.read(buffer)
+        let read = self.bytes.read(buffer);
+        // A gzip that is overwritten looks corrupt, which is not the cause.
+        let explain =
+            |error| if self.is_packed && self.was_modified().unwrap_or(false) { Self::changed() } else { error };
+        read.map_err(explain)
     }
 }
 

@@ -4,16 +4,19 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod advice;
+mod atomic;
 mod cases;
 mod chains;
 mod commands;
 mod crashes;
 mod dice;
+mod disturbances;
 mod examples;
 mod flow;
 mod launching;
 mod library;
 mod manual;
+mod memory;
 mod migrations;
 mod oracle;
 mod parquet;

@@ -59,6 +59,9 @@ pub(super) struct Commit {
     pub wrote_database: bool,
     /// Whether the last pass has met its end.
     pub input_ended: bool,
+    /// Whether it is an atomic step's only commit, which comes after `verify`.
+    #[serde(default)]
+    pub is_verified: bool,
     pub position: Option<String>,
     pub fraction: Option<f64>,
 }

@@ -19,7 +19,6 @@ use crate::{
 
 /// A slow input's chunks don't wait longer than this for company.
 const MAX_GROUP_TIME: Duration = Duration::from_millis(200);
-/// A chunk that grows past this goes to the sinks in portions, and can't be tried again from memory.
 const MAX_HELD_BYTES: usize = 16 << 20;
 
 pub(super) struct Committer<'p, 'a> {
@@ -27,6 +26,8 @@ pub(super) struct Committer<'p, 'a> {
     pub held: Held,
     /// Whole chunks are gathered until they are this large.
     group_bytes: usize,
+    /// A chunk that grows past this goes to the sinks in portions, and can't be tried again from memory.
+    most_held_bytes: usize,
     last_write: Instant,
     /// The refusals among the held rows.
     held_skips: u64,
@@ -34,11 +35,13 @@ pub(super) struct Committer<'p, 'a> {
 }
 
 impl<'p, 'a> Committer<'p, 'a> {
-    pub fn new(transactor: Transactor<'p, 'a>, size: usize, group_bytes: usize) -> Self {
+    pub fn new(transactor: Transactor<'p, 'a>, size: usize, group_bytes: usize, memory: usize) -> Self {
+        let most_held_bytes = MAX_HELD_BYTES.min(memory / 4);
         Self {
             transactor,
             held: Held::new(size),
-            group_bytes,
+            group_bytes: group_bytes.min(most_held_bytes),
+            most_held_bytes,
             last_write: Instant::now(),
             held_skips: 0,
             workshop: None,
@@ -64,7 +67,7 @@ impl<'p, 'a> Committer<'p, 'a> {
         if self.held.bytes >= self.group_bytes || self.last_write.elapsed() > MAX_GROUP_TIME {
             self.write_chunks(self.held.chunk_ends.len(), processors)?;
         }
-        if self.held.bytes > MAX_HELD_BYTES {
+        if self.held.bytes > self.most_held_bytes {
             self.commit_staged()?;
             self.write(Extent::until(self.held.rows.end))?;
         }

@@ -36,7 +36,7 @@ impl Course<'_, '_> {
     /// Gives the finished files, once the last commit has been made.
     pub fn run(&mut self) -> Result<Vec<Publication>, Setback> {
         // An atomic step's only commit comes after all its work, which is then not done again.
-        let is_done = self.ledger.is_atomic && self.ledger.committed.input_ended;
+        let is_done = self.ledger.committed.is_verified;
         let saver = self.ledger.saver;
         let passed = if is_done { Ok(Ok(())) } else { saver.while_running(|| guard(|| Ok(self.run_passes()))) };
         let closed = guard(|| self.sinks.for_pass(true).into_iter().map(|sink| sink.close()).fold(Ok(()), Result::and));
@@ -133,6 +133,7 @@ impl Course<'_, '_> {
     /// An atomic step's one commit.
     fn commit_all(&mut self) -> Result<(), Setback> {
         crash_point("verified");
+        self.ledger.staged.is_verified = true;
         let mut transactor = Transactor {
             ledger: &mut self.ledger,
             sinks: self.sinks.for_pass(true),

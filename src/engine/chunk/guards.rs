@@ -8,10 +8,10 @@ use crate::{
     store,
 };
 
-/// Whether it is the SQLite file, or one that SQLite keeps beside it.
+/// Whether it is the SQLite file, one that SQLite keeps beside it, or a repository's key.
 fn belongs_to(file: &Path, database: &Path) -> bool {
     let suffix = file.as_os_str().as_encoded_bytes().strip_prefix(database.as_os_str().as_encoded_bytes());
-    matches!(suffix, Some(b"" | b"-wal" | b"-shm" | b"-journal"))
+    matches!(suffix, Some(b"" | b"-wal" | b"-shm" | b"-journal" | b"-key"))
 }
 
 /// No output may replace a database that the step uses, or the repository. Nor may the rejects replace an input:

@@ -146,7 +146,7 @@ pub(super) fn run(
         written_fields: None,
         uncommitted: Uncommitted::Nothing,
     };
-    let committer = Committer::new(transactor, options.size, manner.group_bytes);
+    let committer = Committer::new(transactor, options.size, manner.group_bytes, options.memory);
     let mut pass =
         RunningPass { chunk: options.chunk, context, manner, pipeline, router: None, committer, is_in_chunk: false };
     let pumped = guard(|| Ok(pass.open().map_err(Setback::Clean).and_then(|workshop| pass.pump(&feed, &workshop))));

@@ -30,6 +30,8 @@ use crate::{
 };
 
 const MAX_THREADS: usize = 1000;
+/// About what the frames and batches that keep one worker busy can take.
+const MEMORY_FOR_A_THREAD: usize = 4 << 20;
 
 /// The files that the step would write here, as far as their paths can be worked out yet.
 pub(in crate::engine) fn fixed_targets(options: &Chunk, place: &Place) -> Vec<PathBuf> {
@@ -127,6 +129,7 @@ fn pass_options<'a>(
     if threads > MAX_THREADS {
         return Err(Error::fatal(format_args!("`threads` is {threads}, but a step can have at most {MAX_THREADS}")));
     }
+    let memory = chunk.memory(context.scope())?;
     let own_folder = format!("batch-tui-{token}");
     let scratch = match (&chunk.scratch, &attempt.place.run.host) {
         (Some(folder), _) => context.path(folder)?.join(own_folder),
@@ -141,8 +144,8 @@ fn pass_options<'a>(
     Ok(PassOptions {
         chunk,
         size: chunk.size(context.scope())?,
-        threads,
-        memory: chunk.memory(context.scope())? / shrink_factor() as usize,
+        threads: threads.min(memory / MEMORY_FOR_A_THREAD),
+        memory: memory / shrink_factor() as usize,
         scratch,
         skipping: Skipping::new(&chunk.skip, context)?,
         tries: Tries::new(&step.retry, context)?,
