@@ -2,8 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
+use tempfile::TempDir;
+
 use crate::{
-    domain::{Context, Error, Phase, Result},
+    domain::{At, Context, Error, Phase, Result},
     item::{
         Batch, Checkpoint, Chunk, Fields, Frame, StepContext,
         cursor::Cursor,
@@ -14,6 +16,7 @@ use crate::{
         router::{Delivery, Outlet, Router},
         sets::{Round, Setup, Spill, Spiller, compact},
     },
+    store::create_folders,
 };
 
 const MAX_BAD_RECORDS: usize = 20;
@@ -40,7 +43,7 @@ pub(super) fn sample(
         }),
     );
     let passes = passes::plan(chunk, calls_out.unwrap_or(chunk.process.len()));
-    let scratch = (passes.len() > 1).then(tempfile::tempdir).transpose()?;
+    let scratch = (passes.len() > 1).then(|| scratch_folder(chunk, context)).transpose()?;
     let mut sampler = Sampler {
         chunk,
         context,
@@ -53,6 +56,12 @@ pub(super) fn sample(
         bad_records: 0,
     };
     passes.iter().try_for_each(|plan| sampler.run(plan))
+}
+
+fn scratch_folder(chunk: &Chunk, context: &StepContext) -> Result<TempDir> {
+    let parent = chunk.scratch.as_ref().map_or_else(|| Ok(std::env::temp_dir()), |folder| context.path(folder))?;
+    let created = create_folders(&parent).and_then(|()| TempDir::with_prefix_in("batch-tui-preview-", &parent));
+    created.at(format_args!("can't spill to {}", parent.display()))
 }
 
 struct Sampler<'a> {

@@ -129,6 +129,14 @@ fn the_other_side_is_wholly_of_one_version() {
 }
 
 #[test]
+fn preview_spills_to_the_scratch_folder_and_leaves_nothing() {
+    let mut sandbox = job();
+    sandbox.env.push(("TMPDIR".into(), sandbox.path("missing").display().to_string()));
+    assert_eq!(sandbox.json(&["preview", "job.yaml", "load", "--limit", "1"], 0)[0]["n"], ROWS);
+    assert_nothing_is_left(&sandbox);
+}
+
+#[test]
 fn abandoning_removes_the_spills() {
     each([None, Some("run-written:1"), Some("runs-merged:1"), Some("pass-ended:3")], |point| {
         let sandbox = job();
