@@ -153,7 +153,7 @@ fn a_database_alone() {
     };
     survives(
         prepare,
-        "rows-uncommitted:1 chunk-committed:1 files-finished:1 row-forgotten:1 step-done:1 step-recorded:1",
+        "row-claimed:1 rows-uncommitted:1 chunk-committed:1 files-finished:1 row-forgotten:1 step-done:1 step-recorded:1",
     );
 }
 

@@ -19,7 +19,7 @@ use crate::{
     domain::{Error, ErrorKind, Metrics, Result, crash_point, shrink_factor},
     engine::{
         attempt::{Attempt, new_token},
-        journal::Request,
+        journal::{Request, Urgency},
         place::Place,
         publication::{Publication, Scratch},
         retry::Tries,
@@ -159,7 +159,13 @@ fn take_over(
     attempt: &Attempt,
     context: &StepContext,
 ) -> Result<()> {
+    if stored.commit.is_none() && database.keeps_checkpoint {
+        // The row that is about to be made could never be removed if a kill lost its token.
+        attempt.set_checkpoint(stored)?;
+        attempt.save(Urgency::Confirmed, Vec::new())?;
+    }
     let taken = tries.persist(context, || database.take_over(stored, attempt));
+    crash_point("row-claimed");
     count_in_record(attempt, Metrics { retry_count: tries.used, rollback_count: tries.used, ..Metrics::default() });
     // Rows that earlier executions committed are there, whether or not this one gets to the database.
     let has_rows = stored.commit.as_ref().is_some_and(|commit| commit.wrote_database);
