@@ -2,6 +2,7 @@
 
 mod context;
 mod crash;
+mod digits;
 mod error;
 mod execution;
 mod failure;
@@ -11,6 +12,7 @@ pub(crate) mod outline;
 pub(crate) mod parse;
 pub(crate) mod planner;
 mod secrets;
+mod short;
 mod status;
 mod step_path;
 mod stop;
@@ -20,20 +22,21 @@ mod zone;
 
 pub use context::Context;
 pub(crate) use crash::{crash_point, shrink_factor};
+pub(crate) use digits::{NUMBER_ROOM, put_scaled, short_number};
 pub(crate) use error::{At, Remedy, guard};
 pub use error::{Error, ErrorKind, Result};
 pub use execution::{Decision, JobExecution, Skip, StepExecution};
 pub(crate) use execution::{LogEntry, Pass, Phase, Progress, TimeSpent, Warning, now, stamp};
 pub(crate) use failure::{Failure, FailureKind};
 pub use metrics::Metrics;
-pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to, short_number};
+pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to};
 pub(crate) use secrets::{
     MASK, SealingKey, Secrets, has_masked_password, is_sealed_by_name, mask_passwords, mask_sealed, require_opened,
     without_postgres_passwords,
 };
+pub(crate) use short::ShortNumber;
 pub use status::Status;
 pub(crate) use step_path::StepPath;
 pub(crate) use stop::Stop;
-pub(crate) use value::write_scaled;
 pub use value::{Type, Value};
 pub(crate) use zone::Zone;

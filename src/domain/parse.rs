@@ -9,7 +9,7 @@ use rust_decimal::{Decimal, RoundingStrategy};
 use time::{parse_date, parse_timestamp};
 pub(crate) use time::{parse_date_as, parse_timestamp_as};
 
-use super::{Error, Result, Type, Value, Zone, text::excerpt};
+use super::{Error, Result, Type, Value, Zone, short_number, text::excerpt};
 
 /// A type as `types` and `CAST` spell it: `int`, `decimal(2)`, `date(%d/%m/%Y)`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -205,24 +205,6 @@ fn currency_in(text: &str) -> Option<&str> {
     let is_code = rest.len() == 3 && rest.bytes().all(|byte| byte.is_ascii_uppercase());
     let is_currency = is_code || rest.contains(is_symbol) || ["kr", "Fr", "Ft", "zł", "Kč", "lei", "R"].contains(&rest);
     (is_currency && rest.chars().count() <= 4 && text.contains(|c: char| c.is_ascii_digit())).then_some(rest)
-}
-
-/// The common case, in one pass: a sign, up to 18 digits and one decimal mark. Gives the digits and the scale.
-#[inline(always)]
-pub(crate) fn short_number(text: &[u8], mark: char) -> Option<(i64, u32)> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    if digits.len() > 18 || !digits.last()?.is_ascii_digit() {
-        return None;
-    }
-    let (mut mantissa, mut scale) = (0i64, 0);
-    for (at, &byte) in digits.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => mantissa = mantissa * 10 + i64::from(byte - b'0'),
-            _ if scale == 0 && byte.is_ascii() && char::from(byte) == mark => scale = digits.len() - at - 1,
-            _ => return None,
-        }
-    }
-    Some((if digits.len() < text.len() { -mantissa } else { mantissa }, scale as u32))
 }
 
 /// None if a digit would be lost.

@@ -5,6 +5,8 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::digits::write_scaled;
+
 /// The type of a [`Value`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -233,23 +235,6 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Writes `digits` with a point before the last `scale` of them, of which there are at most 28.
-#[inline]
-pub(crate) fn write_scaled(digits: i64, scale: u32, out: &mut Vec<u8>) {
-    let (mut rest, scale) = (digits.unsigned_abs(), scale as usize);
-    let count = (rest.checked_ilog10().unwrap_or(0) as usize).max(scale) + 1;
-    let (start, sign) = (out.len(), usize::from(digits < 0));
-    out.extend_from_slice(&[b'-'; 32]);
-    out.truncate(start + sign + count + usize::from(scale > 0));
-    for (place, byte) in out[start + sign..].iter_mut().rev().enumerate() {
-        if place == scale && scale > 0 {
-            *byte = b'.';
-        } else {
-            (*byte, rest) = (b'0' + (rest % 10) as u8, rest / 10);
-        }
-    }
-}
-
 /// Drops the white space between a JSON value's tokens.
 fn compact(json: &str) -> Cow<'_, str> {
     if !json.contains([' ', '\n', '\r', '\t']) {
@@ -334,7 +319,20 @@ mod tests {
 
     #[test]
     fn the_fast_decimal_writer_agrees_with_display() {
-        for text in ["0", "0.00", "-0.05", "3.30", "1000", "-79228162514264337593543950335", "0.0000000001"] {
+        for text in [
+            "0",
+            "0.00",
+            "-0.05",
+            "3.30",
+            "1000",
+            "-79228162514264337593543950335",
+            "0.0000000001",
+            "99999999",
+            "100000000",
+            "0.9999999",
+            "0.00000001",
+            "-1234567.8",
+        ] {
             let mut out = Vec::new();
             Value::Decimal(text.parse().unwrap()).write_text(&mut out);
             assert_eq!(String::from_utf8(out).unwrap(), text);

@@ -4,9 +4,10 @@ use super::{
     Expression, Name, Scope, SourceProperty,
     functions::Returns,
     node::{Application, Node, Slots},
+    shortcuts::{self, Shortcut},
     syntax::{Operation, Tree},
 };
-use crate::domain::{Error, Result, Type, Value};
+use crate::domain::{Error, Result, ShortNumber, Type, Value};
 
 /// The fields that an expression may name.
 pub(crate) trait FieldNames {
@@ -65,9 +66,24 @@ impl Compiled {
     }
 
     /// A null condition is not true.
-    #[inline]
+    #[inline(always)]
     pub fn holds<S: Slots>(&self, item: &S) -> Result<bool> {
+        shortcuts::truth(&self.root, item).map_or_else(|| self.holds_in_general(item), Ok)
+    }
+
+    #[inline(never)]
+    fn holds_in_general<S: Slots>(&self, item: &S) -> Result<bool> {
         Ok(self.root.truth(item).map_err(|error| self.locate(error, item))? == Some(true))
+    }
+
+    /// Its result, where that is quick to get. None calls for [`Self::evaluate`].
+    #[inline(always)]
+    pub fn short_number<S: Slots>(&self, item: &S) -> Option<ShortNumber> {
+        shortcuts::number(&self.root, item)
+    }
+
+    pub fn shortcut(&self) -> Option<Shortcut> {
+        Shortcut::of(&self.root)
     }
 
     /// The source with each name's value beside it.

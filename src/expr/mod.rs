@@ -7,6 +7,7 @@ mod functions;
 mod names;
 mod node;
 mod operators;
+mod shortcuts;
 mod syntax;
 mod template;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub(crate) use forms::{AggregateCall, Aggregating, SortKey};
 pub(crate) use names::{Name, Scope, SourceProperty, StepProperty};
 pub(crate) use node::Slots;
 pub(crate) use operators::{add, cast, divide, is_quotient};
+pub(crate) use shortcuts::Shortcut;
 pub(crate) use template::{FromText, Template, Templated};
 
 use crate::domain::{At, Result, Value};

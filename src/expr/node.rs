@@ -6,16 +6,28 @@ use super::{
     operators::{Arithmetic, cast, compare},
     syntax::Operation,
 };
-use crate::domain::{Error, Result, Value, Zone};
+use crate::domain::{Error, Result, ShortNumber, Value, Zone};
 
 /// The cells of one item, by position.
 pub(crate) trait Slots {
     fn slot(&self, at: usize) -> Value<'_>;
 
+    /// None unless the slot holds one.
+    fn short_number(&self, at: usize) -> Option<ShortNumber> {
+        ShortNumber::of(&self.slot(at))
+    }
+
+    /// None unless the slot holds one.
+    fn text(&self, at: usize) -> Option<&[u8]> {
+        if let Value::Text(Cow::Borrowed(text)) = self.slot(at) { Some(text.as_bytes()) } else { None }
+    }
+
     /// Where it was read.
     fn source(&self, property: SourceProperty) -> Value<'_>;
 }
 
+// A tag of its own is quicker to test than one folded into the value.
+#[repr(u8)]
 pub(super) enum Node {
     Constant(Value<'static>),
     Slot(usize),
@@ -44,13 +56,6 @@ impl Node {
     /// None for null.
     #[inline]
     pub fn truth<S: Slots>(&self, item: &S) -> Result<Option<bool>> {
-        // The commonest condition, a field against a constant, builds no values in between.
-        if let Self::Apply(application) = self
-            && let (Operation::Compare(test), [Self::Slot(at), Self::Constant(constant)]) =
-                (&application.operation, &*application.operands)
-        {
-            return Ok(compare(&item.slot(*at), constant, application.zone)?.map(|order| test.accepts(order)));
-        }
         match self.evaluate(item)? {
             Value::Bool(truth) => Ok(Some(truth)),
             Value::Null => Ok(None),

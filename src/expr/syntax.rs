@@ -30,6 +30,7 @@ pub(super) enum Grammar {
 }
 
 #[derive(Clone, Debug)]
+#[repr(u8)]
 pub(super) enum Operation {
     Arithmetic(Arithmetic),
     Compare(Comparison),

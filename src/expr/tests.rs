@@ -174,8 +174,77 @@ fn any_expression() -> impl Strategy<Value = String> {
     })
 }
 
+/// An item whose fields are called `a`, `b` and `c`.
+struct Three(Vec<Value<'static>>);
+
+impl FieldNames for Three {
+    fn locate(&self, name: &str) -> Option<Result<(usize, Option<crate::domain::Type>)>> {
+        "abc".find(name).map(|slot| Ok((slot, None)))
+    }
+}
+
+impl Slots for Three {
+    fn slot(&self, at: usize) -> Value<'_> {
+        self.0[at].borrowed()
+    }
+
+    fn source(&self, _: SourceProperty) -> Value<'_> {
+        Value::Null
+    }
+}
+
+fn any_three() -> impl Strategy<Value = Vec<Value<'static>>> {
+    let digits =
+        || prop_oneof![3 => -3i64..4, 1 => -4_000_000_000i64..4_000_000_000, 1 => any::<i64>(), 1 => Just(i64::MIN)];
+    let decimal = (digits(), prop_oneof![0..3u32, 0..=28u32])
+        .prop_map(|(digits, scale)| rust_decimal::Decimal::new(digits, scale));
+    let text = "[aAbßé]{0,2}".prop_map(Value::from);
+    prop::collection::vec(
+        prop_oneof![3 => digits().prop_map(Value::Int), 3 => decimal.prop_map(Value::Decimal), 3 => text, 1 => Just(Value::Null)],
+        3,
+    )
+}
+
+const WITH_SHORTCUTS: [&str; 12] = [
+    "a + b",
+    "a - b",
+    "a * b",
+    "a * b - c * 1.50",
+    "upper(a)",
+    "lower(a)",
+    "a",
+    "a = b",
+    "a != 'a'",
+    "a < b",
+    "a + b >= c OR b > 0",
+    "a <= b AND b = c",
+];
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_shortcut_gives_what_the_general_evaluation_does(item in any_three(), source in prop::sample::select(&WITH_SHORTCUTS[..])) {
+        let item = Three(item);
+        let compiled = source.parse::<Expression>().unwrap().compile(&Fixed, &item).unwrap();
+        let spelt = |value: Value| (value.kind(), value.to_string());
+        let general = compiled.evaluate(&item).ok().map(spelt);
+        let number = compiled.short_number(&item).map(|number| spelt(number.value()));
+        let text = match compiled.shortcut() {
+            Some(Shortcut::Recase(slot, change)) => item.0[slot].as_str().filter(|text| text.is_ascii()).map(|text| {
+                let mut text = text.to_string();
+                change(&mut text);
+                spelt(text.into())
+            }),
+            _ => None,
+        };
+        for shortcut in number.into_iter().chain(text) {
+            prop_assert_eq!(Some(shortcut), general.clone());
+        }
+        if source.contains(['=', '<']) {
+            prop_assert_eq!(compiled.holds(&item).ok(), general.map(|(_, text)| text == "true"));
+        }
+    }
 
     #[test]
     fn no_expression_panics(source in prop_oneof![4 => any_expression(), 1 => "[a-c0-9 .,()'\"東*|<=:-]{0,12}"]) {

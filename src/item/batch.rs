@@ -37,6 +37,13 @@ impl Rows {
         self.routed.clear();
     }
 
+    /// Notes why the row that is being made is left out.
+    #[cold]
+    pub(super) fn refuse_next(&mut self, refusal: Refusal) -> Fate {
+        self.refusals.insert(self.list.len(), refusal);
+        Fate::Refused
+    }
+
     /// About how much memory they take.
     #[inline]
     pub fn bytes(&self) -> usize {

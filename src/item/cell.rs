@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range};
 use chrono::{DateTime, NaiveDate, Utc};
 use rust_decimal::Decimal;
 
-use crate::domain::Value;
+use crate::domain::{ShortNumber, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Span {
@@ -103,17 +103,20 @@ impl Cell {
             Self::Text(span) => Value::Text(Cow::Borrowed(texts.get(span))),
             Self::Json(span) => Value::Json(Cow::Borrowed(texts.get(span))),
             Self::Int(number) => Value::Int(number),
-            Self::Decimal { digits, scale } => {
-                let magnitude = digits.unsigned_abs();
-                let (low, high) = (magnitude as u32, (magnitude >> 32) as u32);
-                Value::Decimal(Decimal::from_parts(low, high, 0, digits < 0, scale.into()))
-            }
+            Self::Decimal { digits, scale } => ShortNumber::decimal(digits, scale).value(),
             Self::LongDecimal(span) => Value::Decimal(long_decimal(texts.get(span))),
             Self::Float(number) => Value::Float(number),
             Self::Bool(truth) => Value::Bool(truth),
             Self::Date(day) => Value::Date(day),
             Self::Timestamp(instant) => Value::Timestamp(instant),
         }
+    }
+}
+
+impl From<ShortNumber> for Cell {
+    #[inline(always)]
+    fn from(ShortNumber { digits, scale, is_int }: ShortNumber) -> Self {
+        if is_int { Self::Int(digits) } else { Self::Decimal { digits, scale } }
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     cell::Span,
     records::{Fate, Refusal},
     router::Router,
-    view::RowMut,
+    view::{Row, RowMut},
 };
 use crate::domain::{Error, Phase, Result, TimeSpent, guard};
 
@@ -76,8 +76,10 @@ impl Cursor {
         let (first, start, mut sample) = (self.record, Instant::now(), Sample::default());
         let failure = guard(|| {
             while self.record < end && rows.bytes() < BATCH_BYTES {
-                let is_timed = rows.list.len().is_multiple_of(TIMED_ROWS);
-                let added = self.add_row(&mut rows, work, is_timed.then_some(&mut sample));
+                let added = match rows.list.len() % TIMED_ROWS {
+                    0 => self.add_timed_row(&mut rows, work, &mut sample),
+                    _ => self.add_row(&mut rows, work, || {}),
+                };
                 let fate = added.map_err(|error| error.at(self.frame.records.place(self.record)))?;
                 self.record += usize::from(self.waiting.is_empty());
                 if W::ENDS_AT_REFUSAL && fate == Fate::Refused {
@@ -91,31 +93,33 @@ impl Cursor {
         Batch { frame: self.frame.clone(), rows, finished: first..self.record, failure, time }
     }
 
+    #[inline(never)]
+    fn add_timed_row(&mut self, rows: &mut Rows, work: &mut impl Work, sample: &mut Sample) -> Result<Fate> {
+        let began = Instant::now();
+        let mut processed = began;
+        let fate = self.add_row(rows, work, || processed = Instant::now())?;
+        sample.processing += processed - began;
+        sample.encoding += processed.elapsed();
+        Ok(fate)
+    }
+
     #[inline(always)]
-    fn add_row(&mut self, rows: &mut Rows, work: &mut impl Work, sample: Option<&mut Sample>) -> Result<Fate> {
+    fn add_row(&mut self, rows: &mut Rows, work: &mut impl Work, before_encoding: impl FnOnce()) -> Result<Fate> {
         let (number, is_further) = (rows.list.len(), !self.waiting.is_empty());
         let (start, made) = (rows.cells.len(), rows.made.len());
-        let began = sample.is_some().then(Instant::now);
-        let mut refusal = None;
-        let mut fate = self.process(rows, work, &mut refusal)?;
-        let processed = sample.is_some().then(Instant::now);
+        let mut fate = self.process(rows, work)?;
+        before_encoding();
 
         let mut keeps_cells = false;
         if fate == Fate::Kept {
             let router = work.router()?;
             let (records, record) = (&self.frame.records, self.record);
-            let row = super::view::Row { records, record, made: &rows.made, cells: &rows.cells[start..] };
+            let row = Row { records, record, made: &rows.made, cells: &rows.cells[start..] };
             match router.route(row, number, &mut rows.routed) {
                 Ok(()) => keeps_cells = router.needs_cells,
-                Err(error) if error.is_skippable() => {
-                    (fate, refusal) = (Fate::Refused, Some(Refusal { phase: router.phase, error }));
-                }
+                Err(error) if error.is_skippable() => fate = rows.refuse_next(Refusal { phase: router.phase, error }),
                 Err(error) => return Err(error),
             }
-        }
-        if let (Some(sample), Some(began), Some(processed)) = (sample, began, processed) {
-            sample.processing += processed - began;
-            sample.encoding += processed.elapsed();
         }
 
         if !keeps_cells {
@@ -127,21 +131,18 @@ impl Cursor {
         if is_further {
             rows.further.push((number, ()));
         }
-        if let Some(refusal) = refusal {
-            rows.refusals.insert(number, refusal);
-        }
         Ok(fate)
     }
 
     /// Appends the next item's cells, and takes them through the processors.
     #[inline(always)]
-    fn process(&mut self, rows: &mut Rows, work: &mut impl Work, refusal: &mut Option<Refusal>) -> Result<Fate> {
+    fn process(&mut self, rows: &mut Rows, work: &mut impl Work) -> Result<Fate> {
         let (records, record, start) = (&self.frame.records, self.record, rows.cells.len());
         if self.waiting.is_empty() {
             let read = records.get(record);
             if read.fate != Fate::Kept {
-                *refusal = records.refusals(record..record + 1).first().map(|(_, refusal)| refusal.clone());
-                return Ok(read.fate);
+                let refusal = records.refusals(record..record + 1).first();
+                return Ok(refusal.map_or(read.fate, |(_, refusal)| rows.refuse_next(refusal.clone())));
             }
             rows.cells.extend_from_slice(records.cells(read));
         }
@@ -159,10 +160,7 @@ impl Cursor {
             match work.process(first_stage, &mut row)? {
                 Processed::Kept => return Ok(Fate::Kept),
                 Processed::Filtered => return Ok(Fate::Filtered),
-                Processed::Refused(error) => {
-                    *refusal = Some(Refusal { phase: Phase::Process, error });
-                    return Ok(Fate::Refused);
-                }
+                Processed::Refused(error) => return Ok(rows.refuse_next(Refusal { phase: Phase::Process, error })),
                 Processed::Several(offspring, stage) => self.waiting.push((offspring, stage)),
             }
         }

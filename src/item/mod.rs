@@ -1,6 +1,7 @@
 //! Items, and the readers, processors and writers of a chunk step.
 
 mod batch;
+mod byte_set;
 mod cell;
 mod checkpoint;
 mod chunk;

@@ -211,9 +211,24 @@ impl NewItem<'_> {
         self.raw
     }
 
+    /// Says where in the block the record lies.
+    #[inline(always)]
+    pub(crate) fn set_raw(&mut self, raw: Range<usize>) {
+        self.raw = Span::of(raw);
+    }
+
     #[inline(always)]
     pub(crate) fn push_cell(&mut self, cell: Cell) {
         self.records.cells.push(cell);
+    }
+
+    /// Gives the next field the text that `write` appends.
+    #[inline]
+    pub(crate) fn push_text(&mut self, write: impl FnOnce(&mut String)) {
+        let Records { text, block_length, cells, .. } = self.records;
+        let start = *block_length + text.len();
+        write(text);
+        cells.push(Cell::Text(Span::of(start..*block_length + text.len())));
     }
 
     /// Gives the next field a part of the record's text, without copying it.

@@ -93,6 +93,12 @@ impl Routed {
         self.encoded + self.terms.len() * size_of::<Term>()
     }
 
+    #[cold]
+    fn withdraw(&mut self, row: usize) {
+        self.shares.iter_mut().for_each(|share| share.withdraw(row));
+        self.terms.truncate(self.terms.partition_point(|term| term.row < row));
+    }
+
     /// By the writer's place in the list.
     pub fn share(&self, writer: usize) -> &Share {
         static NOTHING: Share = Share { rows: Vec::new(), bytes: Vec::new() };
@@ -122,34 +128,31 @@ impl Router {
     }
 
     /// `number` is the row's in its batch. An item that one writer refuses reaches none.
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(&self, row: Row, number: usize, routed: &mut Routed) -> Result<()> {
         if routed.shares.len() < self.outlets.len() {
             routed.shares.resize_with(self.outlets.len(), Share::default);
         }
-        let mut offered = self.offer(row, number, routed);
+        let item = row.named(&self.fields);
+        let mut offered = self.offer(&item, number, routed);
         if offered.is_ok() && !self.sums.is_empty() {
-            offered = self.note_terms(row, number, &mut routed.terms);
+            offered = self.note_terms(&item.row, number, &mut routed.terms);
         }
-        if offered.is_err() {
-            routed.shares.iter_mut().for_each(|share| share.withdraw(number));
-            routed.terms.truncate(routed.terms.partition_point(|term| term.row < number));
-        }
-        offered
+        offered.inspect_err(|_| routed.withdraw(number))
     }
 
-    #[inline]
-    fn offer(&self, row: Row, number: usize, routed: &mut Routed) -> Result<()> {
+    #[inline(always)]
+    fn offer(&self, item: &Item, number: usize, routed: &mut Routed) -> Result<()> {
         let mut is_taken = false;
         for (outlet, share) in self.outlets.iter().zip(&mut routed.shares) {
             if let Some(condition) = &outlet.when
-                && !condition.holds(&row)?
+                && !is_met(condition, item)?
             {
                 continue;
             }
             if let Delivery::Bytes(encoder) = &outlet.delivery {
                 let before = share.bytes.len();
-                encoder.encode(&row.named(&self.fields), &mut share.bytes)?;
+                encoder.encode(item, &mut share.bytes)?;
                 routed.encoded += share.bytes.len() - before;
             }
             share.rows.push((number as u32, share.bytes.len()));
@@ -162,14 +165,15 @@ impl Router {
         }
     }
 
-    fn note_terms(&self, row: Row, number: usize, terms: &mut Vec<Term>) -> Result<()> {
+    #[inline(never)]
+    fn note_terms(&self, row: &Row, number: usize, terms: &mut Vec<Term>) -> Result<()> {
         for (sum, (name, expression)) in self.sums.iter().enumerate() {
-            let value = match expression.evaluate(&row)? {
+            let value = match expression.evaluate(row)? {
                 Value::Null => continue,
                 exact @ (Value::Int(_) | Value::Decimal(_)) => exact,
                 float @ Value::Float(_) => cast(float, &Type::Decimal.into(), self.zone)?,
                 other => {
-                    let fault = format!("`{}` is {}, not a number", expression.explain(&row), other.type_name());
+                    let fault = format!("`{}` is {}, not a number", expression.explain(row), other.type_name());
                     let error = Error::new(ErrorKind::Fatal, fault).hint("declare it in the reader's `types`");
                     return Err(error).at(format_args!("the sum `{name}`"));
                 }
@@ -178,4 +182,10 @@ impl Router {
         }
         Ok(())
     }
+}
+
+/// Kept apart so that the loop over the writers stays small.
+#[inline(never)]
+fn is_met(condition: &Compiled, item: &Item) -> Result<bool> {
+    condition.holds(&item.row)
 }

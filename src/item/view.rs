@@ -6,8 +6,8 @@ use super::{
     records::{Origin, Records},
 };
 use crate::{
-    domain::{Result, Value},
-    expr::{Slots, SourceProperty},
+    domain::{Result, ShortNumber, Value},
+    expr::{Compiled, Shortcut, Slots, SourceProperty},
 };
 
 /// An item's cells, without their names. A slot past the last is null.
@@ -29,6 +29,11 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub fn cell(&self, slot: usize) -> Cell {
         self.cells.get(slot).copied().unwrap_or(Cell::Null)
+    }
+
+    #[inline(always)]
+    pub fn cells(&self) -> &'a [Cell] {
+        self.cells
     }
 
     #[inline(always)]
@@ -82,6 +87,22 @@ impl Slots for Row<'_> {
         self.value(at)
     }
 
+    #[inline(always)]
+    fn short_number(&self, at: usize) -> Option<ShortNumber> {
+        match *self.cells.get(at)? {
+            Cell::Int(number) => Some(ShortNumber::int(number)),
+            Cell::Decimal { digits, scale } => Some(ShortNumber::decimal(digits, scale)),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn text(&self, at: usize) -> Option<&[u8]> {
+        let Cell::Text(span) = self.cells.get(at)? else { return None };
+        let (whole, part) = self.texts().locate(*span);
+        whole.as_bytes().get(part)
+    }
+
     fn source(&self, property: SourceProperty) -> Value<'_> {
         match property {
             SourceProperty::File => Value::from(&*self.origin().name),
@@ -110,14 +131,42 @@ impl RowMut<'_> {
 
     #[inline(always)]
     pub fn set(&mut self, slot: usize, value: &Value) {
-        let (at, cell) = (self.start + slot, Cell::store(value, self.made, self.records.text().len()));
-        match self.cells.get_mut(at) {
-            Some(known) => *known = cell,
-            None => {
-                self.cells.resize(at, Cell::Null);
-                self.cells.push(cell);
-            }
+        let cell = Cell::store(value, self.made, self.records.text().len());
+        self.set_cell(slot, cell);
+    }
+
+    /// Sets the slot to the expression's result if its shortcut works for this item, and tells whether it did.
+    #[inline(always)]
+    pub fn set_quickly(&mut self, slot: usize, expression: &Compiled, shortcut: Shortcut) -> bool {
+        let cell = match shortcut {
+            Shortcut::Field(from) => Some(self.row().cell(from)),
+            Shortcut::Recase(from, change) => self.recased(from, change),
+            Shortcut::Arithmetic => expression.short_number(&self.row()).map(Cell::from),
+        };
+        cell.map(|cell| self.set_cell(slot, cell)).is_some()
+    }
+
+    /// None unless the slot holds ASCII text as it was read.
+    #[inline(always)]
+    fn recased(&mut self, slot: usize, change: fn(&mut str)) -> Option<Cell> {
+        let Cell::Text(span) = self.cells.get(self.start + slot)? else { return None };
+        let (read, start) = (self.records.text(), self.made.len());
+        self.made.push_str(read.get(span.range()).filter(|text| text.is_ascii())?);
+        change(&mut self.made[start..]);
+        Some(Cell::Text(Span::of(read.len() + start..read.len() + self.made.len())))
+    }
+
+    #[inline(always)]
+    fn set_cell(&mut self, slot: usize, cell: Cell) {
+        let at = self.start + slot;
+        if let Some(known) = self.cells.get_mut(at) {
+            *known = cell;
+            return;
         }
+        while self.cells.len() < at {
+            self.cells.push(Cell::Null);
+        }
+        self.cells.push(cell);
     }
 
     pub fn set_all(&mut self, values: &[Value]) {

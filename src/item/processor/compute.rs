@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::stage::{Effect, PureStage};
 use crate::{
     domain::{At, Error, Result},
-    expr::{Compiled, Expression, Scope},
+    expr::{Compiled, Expression, Scope, Shortcut},
     item::{Fields, RowMut},
 };
 
@@ -17,13 +17,21 @@ impl PureStage for Filter {
     }
 }
 
-pub(super) struct Set(Vec<(String, usize, Compiled)>);
+pub(super) struct Set(Vec<Assignment>);
+
+struct Assignment {
+    name: String,
+    slot: usize,
+    expression: Compiled,
+    shortcut: Option<Shortcut>,
+}
 
 impl Set {
     pub fn new(entries: &IndexMap<String, Expression>, scope: &dyn Scope, fields: &mut Fields) -> Result<Self> {
         let compile = |(name, expression): (&String, &Expression)| {
-            let compiled = expression.compile(scope, fields)?;
-            Ok((name.clone(), fields.put(name, compiled.kind()), compiled))
+            let expression = expression.compile(scope, fields)?;
+            let (slot, shortcut) = (fields.put(name, expression.kind()), expression.shortcut());
+            Ok(Assignment { name: name.clone(), slot, expression, shortcut })
         };
         entries.iter().map(compile).collect::<Result<_>>().map(Self)
     }
@@ -31,11 +39,21 @@ impl Set {
 
 impl PureStage for Set {
     fn apply(&self, row: &mut RowMut) -> Result<Effect> {
-        for (name, slot, expression) in &self.0 {
-            let value = expression.evaluate(&row.row()).at(format_args!("field `{name}`"))?.into_owned();
-            row.set(*slot, &value);
+        for assignment @ Assignment { slot, expression, shortcut, .. } in &self.0 {
+            if !shortcut.is_some_and(|shortcut| row.set_quickly(*slot, expression, shortcut)) {
+                assignment.apply_in_general(row)?;
+            }
         }
         Ok(Effect::Keep)
+    }
+}
+
+impl Assignment {
+    #[inline(never)]
+    fn apply_in_general(&self, row: &mut RowMut) -> Result<()> {
+        let value = self.expression.evaluate(&row.row()).at(format_args!("field `{}`", self.name))?.into_owned();
+        row.set(self.slot, &value);
+        Ok(())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     expr::Templated,
     item::{
         Fields, NewItem, StepContext,
-        cell::Cell,
+        cell::{Cell, Span},
         options::{Delimiter, OptionalSign},
         records::Records,
     },
@@ -58,6 +58,8 @@ struct CsvRows {
     /// Each column's position in the file.
     positions: Vec<usize>,
     has_trailing_delimiters: bool,
+    /// Whether a good row's fields are just the columns, in their order.
+    is_regular: bool,
 }
 
 impl ReaderOptions for Options {
@@ -91,6 +93,7 @@ impl Options {
             columns: typing.columns(&names).into(),
             positions: (0..names.len()).collect(),
             has_trailing_delimiters: false,
+            is_regular: true,
             typing: Arc::new(typing),
         };
         let files =
@@ -123,21 +126,63 @@ impl CsvRows {
         Ok(preamble)
     }
 
+    /// Splits the next record, and fills the item on the way. Also tells whether that has gone well.
     #[inline(always)]
-    fn fill(&self, text: &str, fields: &[FieldSpan], item: &mut NewItem) -> Result<()> {
-        let count = counted_fields(fields, text, self.has_trailing_delimiters);
+    fn fill_quickly(&self, text: &str, splitter: &mut Splitter, item: &mut NewItem) -> Option<(RecordSpan, bool)> {
+        let (mut columns, mut is_good) = (self.columns.iter(), self.is_regular);
+        while is_good
+            && let [column, ..] = columns.as_slice()
+            && let Some(field) = splitter.plain_field()
+        {
+            is_good = self.push(text, field, column, item).is_ok();
+            columns.next();
+        }
+        let record = splitter.split_rest(
+            #[inline(always)]
+            |field| {
+                is_good = is_good && columns.next().is_some_and(|column| self.push(text, field, column, item).is_ok())
+            },
+        )?;
+        Some((record, is_good && columns.len() == 0))
+    }
+
+    fn fill(&self, text: &str, start: usize, item: &mut NewItem) -> Result<()> {
+        let (mut splitter, mut fields) =
+            (Splitter::new(self.syntax, text.as_bytes(), true), Vec::with_capacity(self.columns.len() + 1));
+        splitter.skip_to(start);
+        splitter.split(&mut fields);
+        let count = counted_fields(&fields, text, self.has_trailing_delimiters);
         if count != self.columns.len() {
             return Err(self.wrong_count(count));
         }
-        for (column, position) in self.columns.iter().zip(&self.positions) {
-            let field = fields[*position];
-            if column.is_plain && !field.is_escaped {
-                item.push_cell(Cell::Text(field.span));
-            } else if !self.typing.push_short_number(&text.as_bytes()[field.span.range()], column, item) {
-                item.push(self.typing.parse(&self.syntax.text(text, field), column)?);
-            }
+        self.columns.iter().zip(&self.positions).try_for_each(|(column, at)| self.push(text, fields[*at], column, item))
+    }
+
+    #[inline(always)]
+    fn push(&self, text: &str, field: FieldSpan, column: &Column, item: &mut NewItem) -> Result<()> {
+        if column.is_plain && !field.is_escaped {
+            item.push_cell(Cell::Text(field.span));
+        } else if !self.typing.push_short_number(&text.as_bytes()[field.span.range()], column, item) {
+            return self.parse_and_push(&text[field.span.range()], field.is_quoted, field.is_escaped, column, item);
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn parse_and_push(
+        &self,
+        written: &str,
+        is_quoted: bool,
+        is_escaped: bool,
+        column: &Column,
+        item: &mut NewItem,
+    ) -> Result<()> {
+        if column.is_plain {
+            item.push_text(|plain| self.syntax.unescape(written, is_quoted, plain));
+            return Ok(());
+        }
+        let field = FieldSpan { span: Span::of(0..written.len()), is_quoted, is_escaped };
+        self.typing.parse(&self.syntax.text(written, field), column).map(|value| item.push(value))
     }
 
     #[cold]
@@ -156,18 +201,29 @@ impl CsvRows {
 impl Parser for CsvRows {
     fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()> {
         let mut splitter = Splitter::new(self.syntax, text.as_bytes(), true);
-        let (mut start, mut line, mut fields) = (0, cutting.line, Vec::new());
-        while let Some(record) = splitter.split(&mut fields) {
-            if !self.syntax.is_empty_row(&text.as_bytes()[start..record.end]) {
-                records.add(start..record.end, line, Phase::Read, |item| {
-                    if let Some(fault) = record.fault {
-                        return Err(quote_error(fault, &record, &text[start..record.end], cutting, line));
-                    }
-                    cutting.check(start..record.end, line)?;
-                    self.fill(text, &fields, item).map(|()| true)
-                })?;
-            }
-            (start, line) = (record.next, line + record.inner_lines + 1);
+        let mut next_line = cutting.line;
+        while splitter.start < text.len() {
+            let (start, line) = (splitter.start, next_line);
+            records.add(start..start, line, Phase::Read, |item| {
+                let first_cell = item.mark();
+                let Some((record, is_filled)) = self.fill_quickly(text, &mut splitter, item) else {
+                    return Err(Error::fatal("the record has no end").at(cutting.place(line)));
+                };
+                next_line += record.inner_lines + 1;
+                item.set_raw(start..record.end);
+                if self.syntax.is_empty_row(&text.as_bytes()[start..record.end]) {
+                    return Ok(false);
+                }
+                if let Some(fault) = record.fault {
+                    return Err(quote_error(fault, &record, &text[start..record.end], cutting, line));
+                }
+                cutting.check(start..record.end, line)?;
+                if !is_filled {
+                    item.take_back(first_cell);
+                    self.fill(text, start, item)?;
+                }
+                Ok(true)
+            })?;
         }
         Ok(())
     }
@@ -200,6 +256,7 @@ impl Format for Csv {
         };
         let widths = RowWidths::survey(rows.syntax, file, rows.columns.len());
         rows.has_trailing_delimiters = widths.trailing_delimiter >= widths.equal.max(1);
+        rows.is_regular = !rows.has_trailing_delimiters && rows.positions.is_sorted();
         Ok(preamble)
     }
 

@@ -140,21 +140,27 @@ impl Syntax {
     #[inline]
     pub fn text(self, text: &str, field: FieldSpan) -> Cow<'_, str> {
         let written = &text[field.span.range()];
-        if field.is_escaped { self.unescape(written, field.is_quoted).into() } else { written.into() }
+        if !field.is_escaped {
+            return written.into();
+        }
+        let mut plain = String::with_capacity(written.len());
+        self.unescape(written, field.is_quoted, &mut plain);
+        plain.into()
     }
 
-    fn unescape(self, written: &str, is_quoted: bool) -> String {
-        let (bytes, mut plain, mut copied, mut at) = (written.as_bytes(), String::with_capacity(written.len()), 0, 0);
-        while at + 1 < bytes.len() {
-            let is_doubled = is_quoted && Some(bytes[at]) == self.quote;
-            if is_doubled || (Some(bytes[at]) == self.escape && self.is_escapable(bytes[at + 1])) {
-                plain.push_str(&written[copied..at]);
-                (copied, at) = (at + 1, at + 1);
+    pub fn unescape(self, written: &str, is_quoted: bool, plain: &mut String) {
+        // No text holds this byte.
+        const NONE: u8 = 0xff;
+        let (quote, escape) = (self.quote.filter(|_| is_quoted).unwrap_or(NONE), self.escape.unwrap_or(NONE));
+        let (bytes, mut copied, mut at) = (written.as_bytes(), 0, 0);
+        while let Some(found) = bytes[at..].iter().position(|byte| *byte == quote || *byte == escape) {
+            at += found + 1;
+            if bytes.get(at).is_some_and(|next| bytes[at - 1] == quote || self.is_escapable(*next)) {
+                plain.push_str(&written[copied..at - 1]);
+                (copied, at) = (at, at + 1);
             }
-            at += 1;
         }
         plain.push_str(&written[copied..]);
-        plain
     }
 
     /// Blank, or only delimiters. DOS ends a file with Ctrl-Z.
@@ -170,7 +176,7 @@ pub(super) struct Splitter<'a> {
     bytes: &'a [u8],
     is_at_end: bool,
     marks: Marks<'a, 5>,
-    /// Where the next record starts.
+    /// Where the next field starts.
     pub start: usize,
 }
 
@@ -180,14 +186,32 @@ impl<'a> Splitter<'a> {
         Self { syntax, bytes, is_at_end, marks: Marks::new(bytes, wanted), start: 0 }
     }
 
-    /// None at the end of the text, or if more of it is needed to see the record's end.
+    /// Goes on to a later record.
     #[inline(always)]
+    pub fn skip_to(&mut self, start: usize) {
+        self.marks.skip_to(start);
+        self.start = start;
+    }
+
+    /// Takes the next field if a delimiter ends it and it holds no sign, as most do. Some of the record is then left.
+    #[inline(always)]
+    pub fn plain_field(&mut self) -> Option<FieldSpan> {
+        let end = self.marks.next_if(self.syntax.delimiter)?;
+        let span = Span { start: self.start as u32, end: end as u32 };
+        self.start = end + 1;
+        Some(FieldSpan { span, is_quoted: false, is_escaped: false })
+    }
+
+    /// None at the end of the text, or if more of it is needed to see the record's end.
     pub fn split(&mut self, fields: &mut Vec<FieldSpan>) -> Option<RecordSpan> {
-        let (bytes, delimiter) = (self.bytes, self.syntax.delimiter);
-        if self.start == bytes.len() {
-            return None;
-        }
         fields.clear();
+        if self.start == self.bytes.len() { None } else { self.split_rest(|field| fields.push(field)) }
+    }
+
+    /// Hands over each field that is left of a record, of which there is at least one.
+    #[inline(always)]
+    pub fn split_rest(&mut self, mut take: impl FnMut(FieldSpan)) -> Option<RecordSpan> {
+        let (bytes, delimiter) = (self.bytes, self.syntax.delimiter);
         let (mut record, mut start) = (RecordSpan { end: 0, next: 0, inner_lines: 0, fault: None }, self.start);
         loop {
             let mut end = self.marks.next();
@@ -198,11 +222,10 @@ impl<'a> Splitter<'a> {
                 (field, end) = self.field_with_signs(start, end, &mut record)?;
                 byte = bytes.get(end).copied().unwrap_or(b'\n');
             }
-            fields.push(field);
+            take(field);
             if byte != delimiter {
                 (record.end, record.next) = (end, after_line_break(bytes, end, self.is_at_end)?);
-                self.start = record.next;
-                self.marks.skip_to(record.next);
+                self.skip_to(record.next);
                 return Some(record);
             }
             start = end + 1;
@@ -213,6 +236,9 @@ impl<'a> Splitter<'a> {
     #[inline(never)]
     fn field_with_signs(&mut self, start: usize, mut at: usize, record: &mut RecordSpan) -> Option<(FieldSpan, usize)> {
         let (bytes, syntax) = (self.bytes, self.syntax);
+        if let Some(field) = self.simply_quoted(start, at) {
+            return Some(field);
+        }
         let mut quoted = None;
         if Some(bytes[at]) == syntax.quote && bytes[start..at].iter().all(|byte| *byte == b' ') {
             match syntax.opening(bytes, at, self.is_at_end) {
@@ -244,6 +270,34 @@ impl<'a> Splitter<'a> {
             record.fault = Some(Fault::TextAfterQuote);
         }
         Some((quoted.unwrap_or(FieldSpan { span: Span::of(start..at), is_quoted: false, is_escaped }), at))
+    }
+
+    /// The usual field in quotes: on one line, with nothing outside them. Takes its marks only if it is one.
+    #[inline(always)]
+    fn simply_quoted(&mut self, start: usize, open: usize) -> Option<(FieldSpan, usize)> {
+        let quote = self.syntax.quote.filter(|quote| open == start && self.bytes[open] == *quote)?;
+        let (mut marks, mut is_escaped) = (self.marks.clone(), false);
+        loop {
+            let close = marks.next();
+            match *self.bytes.get(close..)? {
+                [byte, ..] if byte == self.syntax.delimiter => continue,
+                [byte, next, ..] if byte == quote => {
+                    marks.next();
+                    if next == quote {
+                        is_escaped = true;
+                    } else if matches!(next, b'\n' | b'\r') || next == self.syntax.delimiter {
+                        self.marks = marks;
+                        return Some((
+                            FieldSpan { span: Span::of(open + 1..close), is_quoted: true, is_escaped },
+                            close + 1,
+                        ));
+                    } else {
+                        return None;
+                    }
+                }
+                _ => return None,
+            }
+        }
     }
 
     /// Takes the marks up to a closing quote, and that too.

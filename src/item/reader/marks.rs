@@ -1,8 +1,11 @@
 //! Finds a few kinds of byte in a text, 64 bytes at a time, so that no branch depends on the distance between them.
 
+use crate::item::byte_set::{BLOCK, ByteSet};
+
+#[derive(Clone)]
 pub(super) struct Marks<'a, const N: usize> {
     bytes: &'a [u8],
-    wanted: [u8; N],
+    wanted: ByteSet<N>,
     /// Where the current 64 bytes start, and one bit for each that is wanted and not yet given.
     base: usize,
     bits: u64,
@@ -10,7 +13,8 @@ pub(super) struct Marks<'a, const N: usize> {
 
 impl<'a, const N: usize> Marks<'a, N> {
     pub fn new(bytes: &'a [u8], wanted: [u8; N]) -> Self {
-        Self { bytes, wanted, base: 0, bits: bits_at(bytes, 0, wanted) }
+        let wanted = ByteSet::new(wanted);
+        Self { bytes, wanted, base: 0, bits: bits_at(bytes, 0, &wanted) }
     }
 
     /// The place of the next wanted byte, or else the length of the text.
@@ -21,11 +25,22 @@ impl<'a, const N: usize> Marks<'a, N> {
                 return self.bytes.len();
             }
             self.base += 64;
-            self.bits = bits_at(self.bytes, self.base, self.wanted);
+            self.bits = bits_at(self.bytes, self.base, &self.wanted);
         }
         let place = self.base + self.bits.trailing_zeros() as usize;
         self.bits &= self.bits - 1;
         place
+    }
+
+    /// The same, but only if the byte there is this one. Otherwise the place is still to be given.
+    #[inline(always)]
+    pub fn next_if(&mut self, byte: u8) -> Option<usize> {
+        let place = self.next();
+        if *self.bytes.get(place)? == byte {
+            return Some(place);
+        }
+        self.bits |= 1 << (place - self.base);
+        None
     }
 
     /// Passes over all before the place, which lies after the last one given.
@@ -34,22 +49,21 @@ impl<'a, const N: usize> Marks<'a, N> {
         if place < self.base + 64 {
             self.bits &= u64::MAX << place.saturating_sub(self.base);
         } else {
-            (self.base, self.bits) = (place, bits_at(self.bytes, place, self.wanted));
+            (self.base, self.bits) = (place, bits_at(self.bytes, place, &self.wanted));
         }
     }
 }
 
-#[inline]
-fn bits_at<const N: usize>(bytes: &[u8], start: usize, wanted: [u8; N]) -> u64 {
-    let rest = bytes.get(start..).unwrap_or_default();
-    let Some(block) = rest.first_chunk::<64>() else {
-        return rest.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(wanted.contains(byte)));
+#[inline(never)]
+fn bits_at<const N: usize>(bytes: &[u8], start: usize, wanted: &ByteSet<N>) -> u64 {
+    let bits_in = |sixty_four: &[u8; 64]| {
+        let blocks = sixty_four.as_chunks().0.iter().enumerate();
+        blocks.fold(0, |bits, (at, block)| bits | u64::from(wanted.find_in(block)) << (BLOCK * at))
     };
-    // The compiler turns the comparisons into vector instructions, and each product gathers eight flags into a byte.
-    let mut flags = [0u8; 64];
-    for (flag, byte) in flags.iter_mut().zip(block) {
-        *flag = u8::from(wanted.iter().fold(false, |found, wanted| found | (wanted == byte)));
-    }
-    let gathered = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().enumerate().fold(0, |bits, (at, eight)| bits | gathered(eight) << (8 * at))
+    let rest = bytes.get(start..).unwrap_or_default();
+    rest.first_chunk().map(bits_in).unwrap_or_else(|| {
+        let mut padded = [0; 64];
+        padded[..rest.len()].copy_from_slice(rest);
+        bits_in(&padded) & !(u64::MAX << rest.len())
+    })
 }

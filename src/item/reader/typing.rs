@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use rust_decimal::Decimal;
 
 use crate::{
     domain::{
@@ -11,7 +10,7 @@ use crate::{
         text::{listing, name_key},
     },
     expr::{Scope, Templated, cast},
-    item::{Fields, NewItem},
+    item::{Fields, NewItem, cell::Cell},
 };
 
 /// A title above the header may have this many lines, less one.
@@ -67,6 +66,16 @@ pub(super) struct Column {
     pub declared: Option<DeclaredType>,
     /// Whether its text passes through without being looked at.
     pub is_plain: bool,
+    short_numbers: ShortNumbers,
+}
+
+/// The numbers that a column takes just as they are spelt.
+#[derive(Clone, Copy)]
+enum ShortNumbers {
+    None,
+    Ints,
+    Decimals,
+    WithPlaces(u32),
 }
 
 impl Typing {
@@ -140,7 +149,14 @@ impl Typing {
             let (name, declared) =
                 self.declared.get(&name_key(name)).map_or((name, None), |(name, declared)| (name, Some(declared)));
             let is_plain = self.nulls.is_empty() && declared.is_none_or(|declared| declared.kind == Type::Text);
-            Column { name: name.clone(), declared: declared.cloned(), is_plain }
+            let short_numbers = match declared.filter(|_| self.nulls.is_empty()) {
+                Some(DeclaredType { kind: Type::Int, scale: None, format: None }) => ShortNumbers::Ints,
+                Some(DeclaredType { kind: Type::Decimal, scale, format: None }) => {
+                    scale.map_or(ShortNumbers::Decimals, ShortNumbers::WithPlaces)
+                }
+                _ => ShortNumbers::None,
+            };
+            Column { name: name.clone(), declared: declared.cloned(), is_plain, short_numbers }
         };
         names.iter().map(column).collect()
     }
@@ -157,15 +173,16 @@ impl Typing {
     /// Pushes a number that is spelt in the usual way, and tells whether it was one.
     #[inline(always)]
     pub fn push_short_number(&self, text: &[u8], column: &Column, item: &mut NewItem) -> bool {
-        let Some(DeclaredType { kind, scale: None, .. }) = column.declared.as_ref().filter(|_| self.nulls.is_empty())
-        else {
+        if matches!(column.short_numbers, ShortNumbers::None) {
             return false;
-        };
-        match (kind, kind.is_number().then(|| short_number(text, self.conventions.decimal)).flatten()) {
-            (Type::Int, Some((digits, 0))) => item.push(digits),
-            (Type::Decimal, Some((digits, scale))) => item.push(Decimal::new(digits, scale)),
-            _ => return false,
         }
+        let Some((digits, scale)) = short_number(text, self.conventions.decimal) else { return false };
+        item.push_cell(match column.short_numbers {
+            ShortNumbers::Ints if scale == 0 => Cell::Int(digits),
+            ShortNumbers::Decimals => Cell::Decimal { digits, scale: scale as u8 },
+            ShortNumbers::WithPlaces(places) if places == scale => Cell::Decimal { digits, scale: scale as u8 },
+            _ => return false,
+        });
         true
     }
 

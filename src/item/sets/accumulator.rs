@@ -37,6 +37,13 @@ impl Accumulator {
         }
     }
 
+    /// Brings it into the processor's cache.
+    #[inline(always)]
+    pub fn touch(&self) {
+        // The tag and the count lie at its two ends.
+        std::hint::black_box(if let Self::Total(total) = self { total.terms } else { 0 });
+    }
+
     pub fn pack(&self, out: &mut Vec<u8>) {
         match self {
             Self::Count(count) => pack_count(*count, out),
@@ -84,6 +91,17 @@ impl Aggregate {
             Accumulator::Chosen(chosen) => self.choose(chosen, value),
         }
         Ok(())
+    }
+
+    /// The same for an argument that is packed, if it is counted or a short term. Tells whether it was.
+    #[inline(always)]
+    pub fn add_quickly(accumulator: &mut Accumulator, packed: &mut Unpacker) -> Result<bool> {
+        match accumulator {
+            Accumulator::Count(count) if packed.take_true() => *count += 1,
+            Accumulator::Total(total) if let Some(term) = packed.short_number() => total.add_short(term)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 
     fn choose(&self, chosen: &mut Value<'static>, value: Value) {

@@ -26,8 +26,14 @@ pub(crate) struct Setup<'a> {
     pub keeps_preamble: bool,
 }
 
+/// A collector is told of up to so many keys before it gets their entries.
+pub(super) const EXPECTED_KEYS: usize = 64;
+
 /// Holds entries in memory until they are written as one sorted run.
 pub(crate) trait Collector: Send {
+    /// May get ready for entries with these keys.
+    fn expect(&self, _keys: &[&[u8]]) {}
+
     fn add(&mut self, key: &[u8], payload: &[u8]) -> Result<()>;
 
     /// About how much memory it holds; 0 only if it is empty.

@@ -12,14 +12,18 @@ use super::{
     entry::{EntryWriter, listed, pack_origin},
     group_items::GroupItems,
     group_table::GroupTable,
-    packing::pack_value,
+    packing::{pack_cell, pack_value},
     spill::{Layout, Spill},
     total::Total,
 };
 use crate::{
     domain::{At, Error, Result, Type, Value},
     expr::{AggregateCall, AggregateFunction as Function, Aggregating, Compiled, Scope, Templated},
-    item::{Checkpoint, Encoder, Fields, Item, ItemReader, Row, StepContext, key},
+    item::{
+        Checkpoint, Encoder, Fields, Item, ItemReader, Row, StepContext,
+        cell::{Cell, Span},
+        key,
+    },
 };
 
 /// Offsets in a table are of 32 bits.
@@ -148,8 +152,18 @@ impl Argument {
         }
     }
 
-    /// Whatever could go wrong with the value goes wrong here, where it concerns one item.
+    /// For `count(*)`, and the usual term of a sum.
     #[inline(always)]
+    fn evaluate_quickly(&self, row: &Row) -> Option<Cell> {
+        match (self.function, &self.value) {
+            (_, None) => Some(Cell::Bool(true)),
+            (Function::Sum | Function::Average, Some(expression)) => expression.short_number(row).map(Cell::from),
+            _ => None,
+        }
+    }
+
+    /// Whatever could go wrong with the value goes wrong here, where it concerns one item.
+    #[inline(never)]
     fn evaluate<'a>(&'a self, row: &'a Row) -> Result<Value<'a>> {
         let Some(expression) = &self.value else { return Ok(Value::Bool(true)) };
         match (self.function, expression.evaluate(row)?) {
@@ -186,6 +200,10 @@ impl Encoder for GroupEntries {
         }
         let group_key = entry.begin_payload();
         for (number, argument) in self.arguments.iter().enumerate() {
+            if let Some(cell) = argument.evaluate_quickly(row) {
+                pack_cell(cell, row.texts(), Span::default(), entry.out);
+                continue;
+            }
             let mut value = argument.evaluate(row)?;
             if argument.is_compared() {
                 entry.note_class(&value);
@@ -196,7 +214,7 @@ impl Encoder for GroupEntries {
             pack_value(&value, entry.out);
         }
         pack_origin(row, self.keeps_preamble, entry.out);
-        self.by.iter().for_each(|slot| pack_value(&row.value(*slot), entry.out));
+        self.by.iter().for_each(|slot| pack_cell(row.cell(*slot), row.texts(), Span::default(), entry.out));
         entry.end_entry();
 
         for (number, value) in distinct {

@@ -1,12 +1,12 @@
 //! Folds the entries of each key into one while they are in memory, so that a run has one entry for each group.
 
-use std::sync::Arc;
+use std::{hint::black_box, sync::Arc};
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     accumulator::{Accumulator, Aggregate},
-    blocking::Collector,
+    blocking::{Collector, EXPECTED_KEYS},
     packing::{Unpacker, or_unreadable},
     run_file::RunWriter,
     sort_buffer::{self, Indexed},
@@ -76,10 +76,29 @@ impl GroupTable {
     }
 }
 
+#[inline(always)]
+fn hash(key: &[u8]) -> u32 {
+    (xxh3_64(key) >> 32) as u32
+}
+
 impl Collector for GroupTable {
+    /// Each lookup misses the processor's cache three times in a row. In short loops over many keys the misses overlap.
+    fn expect(&self, keys: &[&[u8]]) {
+        let mut found = [0; EXPECTED_KEYS];
+        for (found, key) in found.iter_mut().zip(keys) {
+            *found = hash(key) as usize & (self.slots.len() - 1);
+        }
+        found.iter_mut().for_each(|found| *found = self.slots[*found] as u32 as usize);
+        let width = self.aggregates.len();
+        for group in found.iter().filter_map(|number| number.checked_sub(1)) {
+            black_box(self.groups[group]);
+            self.accumulators[group * width..][..width].iter().for_each(Accumulator::touch);
+        }
+    }
+
     #[inline]
     fn add(&mut self, key: &[u8], payload: &[u8]) -> Result<()> {
-        let hash = (xxh3_64(key) >> 32) as u32;
+        let hash = hash(key);
         let group = self.find(key, hash).or_else(|slot| self.insert(key, payload, hash, slot))?;
         if payload.is_empty() {
             return Ok(());
@@ -88,6 +107,9 @@ impl Collector for GroupTable {
         for (aggregate, accumulator) in
             self.aggregates.iter().zip(&mut self.accumulators[group * self.aggregates.len()..])
         {
+            if Aggregate::add_quickly(accumulator, &mut arguments)? {
+                continue;
+            }
             self.text_bytes -= accumulator.text_bytes();
             aggregate.add(accumulator, or_unreadable(arguments.value(""))?)?;
             self.text_bytes += accumulator.text_bytes();

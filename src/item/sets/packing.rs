@@ -6,7 +6,7 @@ use chrono::{DateTime, Datelike, NaiveDate};
 use rust_decimal::Decimal;
 
 use crate::{
-    domain::{Error, Result, Value},
+    domain::{Error, Result, ShortNumber, Value},
     item::cell::{Cell, Span, Texts},
 };
 
@@ -62,6 +62,11 @@ pub(super) fn pack_cell(cell: Cell, texts: Texts, record: Span, out: &mut Vec<u8
             out.extend_from_slice(&[DECIMAL, scale]);
             pack_signed(digits, out);
         }
+        Cell::Text(span) => {
+            out.push(TEXT);
+            pack_bytes(texts.get(span).as_bytes(), out);
+        }
+        Cell::Bool(truth) => out.push(if truth { TRUE } else { FALSE }),
         other => pack_value(&other.load(texts), out),
     }
 }
@@ -172,6 +177,25 @@ impl<'a> Unpacker<'a> {
         };
         *self = ahead;
         Some(cell)
+    }
+
+    /// Takes the next value only if it is one.
+    #[inline(always)]
+    pub fn short_number(&mut self) -> Option<ShortNumber> {
+        let mut ahead = *self;
+        let number = match ahead.byte()? {
+            INT => ShortNumber::int(ahead.signed()?),
+            DECIMAL => ShortNumber { scale: ahead.byte()?, digits: ahead.signed()?, is_int: false },
+            _ => return None,
+        };
+        *self = ahead;
+        Some(number)
+    }
+
+    /// Takes the next value only if it is true.
+    #[inline(always)]
+    pub fn take_true(&mut self) -> bool {
+        self.0.strip_prefix(&[TRUE]).map(|rest| self.0 = rest).is_some()
     }
 
     #[inline]

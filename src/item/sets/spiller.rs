@@ -3,7 +3,7 @@
 use std::{ops::Range, path::PathBuf, thread::JoinHandle};
 
 use super::{
-    blocking::{Collector, Intake},
+    blocking::{Collector, EXPECTED_KEYS, Intake},
     entry::entries,
     run_file::RunWriter,
     spill::Spill,
@@ -90,21 +90,35 @@ impl Spiller {
         if let Background::Failed(error) = &self.background {
             return Err(error.clone());
         }
-        let share = batch.rows.routed.share(0);
-        let added = share.find(rows).try_for_each(|place| {
-            for (key, mut payload) in entries(&share.bytes(place..place + 1)[spill.classes.len()..]) {
-                if self.is_numbered {
-                    self.numbered.clear();
-                    self.numbered.extend_from_slice(payload);
-                    self.numbered.extend_from_slice(&spill.entries.to_le_bytes());
-                    payload = &self.numbered;
-                }
-                self.filling.add(key, payload)?;
-                spill.entries += 1;
+        let (share, classes) = (batch.rows.routed.share(0), spill.classes.len());
+        let mut entries = share.find(rows).flat_map(|place| entries(&share.bytes(place..place + 1)[classes..]));
+        let (mut keys, mut payloads) = (Vec::with_capacity(EXPECTED_KEYS), Vec::with_capacity(EXPECTED_KEYS));
+        let mut add_all = || loop {
+            keys.clear();
+            payloads.clear();
+            for (key, payload) in entries.by_ref().take(EXPECTED_KEYS) {
+                keys.push(key);
+                payloads.push(payload);
             }
-            if self.filling.bytes() >= self.limit { self.begin_run() } else { Ok(()) }
-        });
-        added.inspect_err(|error| self.fail(error))
+            if keys.is_empty() {
+                return Ok(());
+            }
+            self.filling.expect(&keys);
+            keys.iter().zip(&payloads).try_for_each(|(key, payload)| self.add_entry(key, payload, spill))?;
+        };
+        add_all().inspect_err(|error| self.fail(error))
+    }
+
+    #[inline(always)]
+    fn add_entry(&mut self, key: &[u8], payload: &[u8], spill: &mut Spill) -> Result<()> {
+        if self.is_numbered {
+            self.numbered.clear();
+            self.numbered.extend_from_slice(payload);
+            self.numbered.extend_from_slice(&spill.entries.to_le_bytes());
+        }
+        self.filling.add(key, if self.is_numbered { &self.numbered } else { payload })?;
+        spill.entries += 1;
+        if self.filling.bytes() >= self.limit { self.begin_run() } else { Ok(()) }
     }
 
     fn fail(&mut self, error: &Error) {

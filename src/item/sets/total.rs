@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 
 use super::packing::{Unpacker, pack_count};
 use crate::{
-    domain::{Error, Result, Value},
+    domain::{Error, Result, ShortNumber, Value},
     expr::is_quotient,
 };
 
@@ -12,6 +12,8 @@ const HAS_DECIMALS: u8 = 1;
 const HAS_FLOATS: u8 = 2;
 /// Some term was rounded already, so the total may be too.
 const IS_INEXACT: u8 = 4;
+/// No number with so few places is a quotient.
+const MAX_EXACT_SCALE: u8 = 9;
 
 /// `whole` plus `digits` with `scale` places. `whole` is used only when `digits` would overflow.
 #[derive(Clone, Default)]
@@ -48,7 +50,20 @@ impl Total {
     }
 
     #[inline(always)]
+    pub fn add_short(&mut self, ShortNumber { digits, scale, is_int }: ShortNumber) -> Result<()> {
+        if scale > MAX_EXACT_SCALE {
+            return self.add(&ShortNumber::decimal(digits, scale).value());
+        }
+        let traits = if is_int { 0 } else { HAS_DECIMALS };
+        self.merge(&Self { digits: digits.into(), whole: 0, terms: 1, scale, traits });
+        Ok(())
+    }
+
+    #[inline(always)]
     pub fn merge(&mut self, other: &Self) {
+        if self.terms == 0 {
+            self.scale = other.scale;
+        }
         (self.terms, self.traits) = (self.terms + other.terms, self.traits | other.traits);
         match self.digits.checked_add(other.digits) {
             Some(digits) if self.scale == other.scale && other.whole == 0 => self.digits = digits,
@@ -82,6 +97,9 @@ impl Total {
 
     /// With as many of its places as fit. Only zeros may be dropped, unless it is inexact anyway.
     fn decimal(&self) -> Option<Decimal> {
+        if let (0, Ok(exact)) = (self.whole, Decimal::try_from_i128_with_scale(self.digits, self.scale.into())) {
+            return Some(exact);
+        }
         let (mut whole, mut fraction) = (self.whole_part(), self.digits % unit(self.scale));
         // Both parts get one sign, so that rounding doesn't depend on how the sum was split between them.
         if whole.signum() * fraction.signum() < 0 {

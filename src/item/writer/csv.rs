@@ -1,5 +1,3 @@
-use std::ops::Range;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -8,12 +6,18 @@ use super::{
     text_style::{LineEnding, OutputEncoding, TextStyle},
 };
 use crate::{
-    domain::{Result, Value, write_scaled},
+    domain::{NUMBER_ROOM, Result, Value, put_scaled},
     expr::{Scope, Templated},
-    item::{Encoder, Fields, Item, StepContext, cell::Cell, options::Delimiter},
+    item::{
+        Encoder, Fields, Item, Row, StepContext,
+        byte_set::{BLOCK, ByteSet},
+        cell::{Cell, Texts},
+        options::Delimiter,
+    },
 };
 
-const BLOCK: usize = 32;
+const FIELD_ROOM: usize = NUMBER_ROOM;
+const GATHERED_BYTES: usize = 127;
 
 /// Delimited text, quoted only where needed.
 #[derive(Deserialize, JsonSchema)]
@@ -37,8 +41,10 @@ pub(crate) struct Options {
 
 pub(crate) struct Csv {
     delimiter: u8,
-    /// Whether no number can hold the delimiter.
-    numbers_are_plain: bool,
+    /// What calls for quotes.
+    special: ByteSet<4>,
+    /// Whether numbers, and texts without special bytes, are written just as they are.
+    has_plain_fields: bool,
     has_header: bool,
     escapes_formulas: bool,
     style: TextStyle,
@@ -68,10 +74,11 @@ impl Options {
 
 impl Csv {
     pub fn new(delimiter: u8, escapes_formulas: bool) -> Self {
-        let numbers_are_plain = !matches!(delimiter, b'.' | b'-');
+        let has_plain_fields = !escapes_formulas && !matches!(delimiter, b'.' | b'-');
         Self {
             delimiter,
-            numbers_are_plain,
+            special: ByteSet::new([delimiter, b'"', b'\n', b'\r']),
+            has_plain_fields,
             has_header: true,
             escapes_formulas,
             style: TextStyle::default(),
@@ -79,40 +86,66 @@ impl Csv {
         }
     }
 
-    /// Appends a text, in quotes if it needs them.
     #[inline(always)]
-    fn write_text(&self, whole: &[u8], part: Range<usize>, out: &mut Vec<u8>) {
-        let (start, length) = (out.len(), part.len());
-        // Most fields are short, and a block of fixed size is copied and searched without a call or a loop.
-        let needs_quotes = match whole[part.start..].first_chunk::<BLOCK>() {
-            Some(block) if length <= BLOCK => {
-                out.extend_from_slice(block);
-                out.truncate(start + length);
-                let mut found = false;
-                for (byte, place) in block.iter().zip(0u8..) {
-                    found |= self.is_special(*byte) & (place < length as u8);
+    fn write_plain_row(&self, row: &Row, out: &mut Vec<u8>) -> Result<()> {
+        let (start, texts, cells) = (out.len(), row.texts(), row.cells());
+        // Plain fields gather on the stack, where no write has to ask for room.
+        let (mut gathered, mut length) = ([0; GATHERED_BYTES + FIELD_ROOM + 1], 0);
+        for slot in &self.slots {
+            let cell = cells.get(*slot).unwrap_or(&Cell::Null);
+            let room = if length < GATHERED_BYTES { gathered[length..].first_chunk_mut() } else { None };
+            match room.and_then(|room| self.put_plain(cell, texts, room)) {
+                Some(added) => length += added,
+                None => {
+                    out.extend_from_slice(&gathered[..std::mem::take(&mut length)]);
+                    self.write_value(&cell.load(texts), out);
                 }
-                found
             }
-            _ => {
-                out.extend_from_slice(&whole[part]);
-                self.holds_special(&out[start..])
+            gathered[length] = self.delimiter;
+            length += 1;
+        }
+        out.extend_from_slice(&gathered[..length]);
+        self.end_row(start, out)
+    }
+
+    /// Puts a field at the start of `room`, if it is short and needs no quotes. Gives its length.
+    #[inline(always)]
+    fn put_plain(&self, cell: &Cell, texts: Texts, room: &mut [u8; FIELD_ROOM]) -> Option<usize> {
+        match *cell {
+            Cell::Text(span) => {
+                let (whole, part) = texts.locate(span);
+                self.put_text(whole.as_bytes().get(part.start..)?, part.end - part.start, room)
             }
-        };
-        if needs_quotes {
-            quote_from(start, out);
+            Cell::Int(number) => put_scaled(number, 0, room),
+            Cell::Decimal { digits, scale } => put_scaled(digits, scale.into(), room),
+            Cell::Null => Some(0),
+            _ => None,
         }
     }
 
+    /// `text` may go on past `length`: blocks of a fixed size are copied and searched without a call or a loop.
     #[inline(always)]
-    fn is_special(&self, byte: u8) -> bool {
-        (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
+    fn put_text(&self, text: &[u8], length: usize, room: &mut [u8; FIELD_ROOM]) -> Option<usize> {
+        match text.first_chunk() {
+            Some(blocks) => *room = *blocks,
+            None => put_end_of_text(text, room),
+        }
+        let [first, second] = room.as_chunks().0 else { return None };
+        let mut found = self.special.find_in(first);
+        if length > BLOCK {
+            found |= self.special.find_in(second) << BLOCK;
+        }
+        (found.trailing_zeros() as usize >= length).then_some(length)
     }
 
+    #[inline]
     fn holds_special(&self, text: &[u8]) -> bool {
-        text.iter().fold(false, |found, byte| found | self.is_special(*byte))
+        let (blocks, rest) = text.as_chunks();
+        blocks.iter().any(|block| self.special.find_in(block) != 0)
+            || rest.iter().any(|byte| matches!(byte, b'"' | b'\n' | b'\r') || *byte == self.delimiter)
     }
 
+    #[inline(never)]
     fn write_value(&self, value: &Value, out: &mut Vec<u8>) {
         let start = out.len();
         if self.escapes_formulas && value.as_str().is_some_and(|text| text.starts_with(['=', '+', '-', '@', '\''])) {
@@ -138,6 +171,7 @@ impl Csv {
         self.style.end_line(start, out)
     }
 
+    #[inline(never)]
     pub fn write_row<'v>(&self, values: impl Iterator<Item = Value<'v>>, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         for value in values {
@@ -148,33 +182,37 @@ impl Csv {
     }
 }
 
+/// Kept apart, or the compiler would make this call for every field.
+#[inline(never)]
+fn put_end_of_text(text: &[u8], room: &mut [u8; FIELD_ROOM]) {
+    room[..text.len()].copy_from_slice(text);
+}
+
+/// Puts the text from `start` in quotes, and doubles those in it.
+#[inline(never)]
 fn quote_from(start: usize, out: &mut Vec<u8>) {
-    if out[start..].contains(&b'"') {
-        for part in out.split_off(start).split_inclusive(|byte| *byte == b'"') {
-            out.extend_from_slice(part);
-            out.extend(part.last().filter(|byte| **byte == b'"'));
-        }
+    let (end, quotes) = (out.len(), memchr::memchr_iter(b'"', &out[start..]).count());
+    out.resize(end + quotes + 2, b'"');
+    // From the back, each stretch moves past the quotes that are added before it.
+    let (mut unmoved, mut shift) = (end, quotes + 1);
+    while shift > 1
+        && let Some(quote) = out[start..unmoved].iter().rposition(|byte| *byte == b'"').map(|at| start + at)
+    {
+        out.copy_within(quote..unmoved, quote + shift);
+        out[quote + shift - 1] = b'"';
+        (unmoved, shift) = (quote, shift - 1);
     }
-    out.insert(start, b'"');
-    out.push(b'"');
+    out.copy_within(start..unmoved, start + 1);
+    out[start] = b'"';
 }
 
 impl Encoder for Csv {
     fn encode(&self, item: &Item, out: &mut Vec<u8>) -> Result<()> {
-        let (start, texts) = (out.len(), item.row.texts());
-        for slot in &self.slots {
-            match item.row.cell(*slot) {
-                Cell::Text(span) if !self.escapes_formulas => {
-                    let (whole, part) = texts.locate(span);
-                    self.write_text(whole.as_bytes(), part, out);
-                }
-                Cell::Int(number) if self.numbers_are_plain => write_scaled(number, 0, out),
-                Cell::Decimal { digits, scale } if self.numbers_are_plain => write_scaled(digits, scale.into(), out),
-                other => self.write_value(&other.load(texts), out),
-            }
-            out.push(self.delimiter);
-        }
-        self.end_row(start, out).map_err(|error| self.style.blame(error, item, &self.slots))
+        let written = match self.has_plain_fields {
+            true => self.write_plain_row(&item.row, out),
+            false => self.write_row(self.slots.iter().map(|slot| item.value(*slot)), out),
+        };
+        written.map_err(|error| self.style.blame(error, item, &self.slots))
     }
 }
 
