@@ -1,5 +1,7 @@
 //! The compiled form of an expression, and its evaluation for one item.
 
+use std::borrow::Cow;
+
 use super::{
     functions::{Arguments, Body, PatternCache, concatenate},
     names::SourceProperty,
