@@ -155,7 +155,11 @@ impl Merge {
 
     /// The bytes that are behind it, and all of them.
     pub fn bytes(&self) -> (u64, u64) {
-        let behind = self.runs.iter().zip(&self.readers).map(|(run, reader)| reader.place.0 - run.start.0);
+        let behind = self
+            .runs
+            .iter()
+            .zip(&self.readers)
+            .map(|(run, reader)| reader.place.0 + u64::from(reader.place.1) - run.start.0);
         (behind.sum(), self.runs.iter().map(Run::bytes).sum())
     }
 }
