@@ -116,9 +116,9 @@ impl Sampler<'_> {
         let (mut outcome, writes, stop) = (None, plan.spills_for.is_none(), self.context.stop.clone());
         let mut router =
             pipeline.output().map(|fields| self.bind(plan, fields, read_fields, &mut outcome)).transpose()?;
-        while !(writes && self.has_enough()) {
+        while self.wants_more(writes) {
             let mut cursor = Cursor::new(read_frame(source));
-            while !cursor.is_at_end() && !(writes && self.has_enough()) {
+            while !cursor.is_at_end() && self.wants_more(writes) {
                 let bind = &mut |fields: &Fields| self.bind(plan, fields, read_fields, &mut outcome);
                 let mut work = InOrder {
                     pipeline,
@@ -132,7 +132,7 @@ impl Sampler<'_> {
                 self.take(plan, batch, &mut outcome)?;
             }
             match &cursor.frame.ending {
-                Some(Ending::Failure(error)) if !(writes && self.has_enough()) => return Err(error.clone()),
+                Some(Ending::Failure(error)) if self.wants_more(writes) => return Err(error.clone()),
                 Some(Ending::EndOfInput(_, values)) if matches!(plan.input, PassInput::Reader(_)) => {
                     self.context.values.lock().merge(values);
                     break;
@@ -148,6 +148,11 @@ impl Sampler<'_> {
             (Some(Outcome::Spilled(mut spiller)), Some(spill)) => spiller.flush(spill),
             _ => Ok(()),
         }
+    }
+
+    /// A pass that spills needs all its input.
+    fn wants_more(&self, writes: bool) -> bool {
+        !writes || !self.has_enough()
     }
 
     fn has_enough(&self) -> bool {

@@ -135,7 +135,7 @@ fn survives(is_sorted: bool, write: &[&str], points: &str) {
 #[test]
 #[ignore = "needs root and loop devices"]
 fn files() {
-    let points = "files-written:8 files-synced:2 checkpoint-saved:2 files-finished:1 publishing:1 renamed:1 renamed:2 \
+    let points = "files-written:8 files-synced:1 checkpoint-saved:2 files-finished:1 publishing:1 renamed:1 renamed:2 \
                   step-done:1 end";
     survives(false, &[FILE], points);
 }

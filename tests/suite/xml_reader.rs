@@ -212,7 +212,7 @@ fn statements_job() -> (Sandbox, String) {
 fn a_restart_goes_on_inside_the_enclosing_elements() {
     let (sandbox, expected) = statements_job();
     let whole = sandbox.read("2.xml");
-    sandbox.write("2.xml", &whole[..whole.find("DE2").unwrap() - 2000].trim_end_matches(|c| c != '>'));
+    sandbox.write("2.xml", whole[..whole.find("DE2").unwrap() - 2000].trim_end_matches(|c| c != '>'));
     sandbox.run(&[], 1).assert_counts("load", "totals", &[("write", 3400)]);
     sandbox.write("2.xml", whole.replace("DE1", "DE9"));
     assert_mentions(sandbox.restart(&[], 1).message(), &["2.xml", "changed"]);

@@ -57,7 +57,7 @@ impl Sink for FileSink {
                 batch.refusals(rows.clone()).map(|(row, _)| share.find(row..row + 1)).filter(|gap| !gap.is_empty());
             let places = share.find(rows);
             let mut start = places.start;
-            for gap in gaps.chain([places.end..places.end]) {
+            for gap in gaps.chain(std::iter::once(places.end..places.end)) {
                 counted.items += (gap.start - start) as u64;
                 self.format.check_count(counted.items).at(counted.target.display())?;
                 self.file.append(counted, share.bytes(start..gap.start))?;

@@ -115,7 +115,7 @@ pub(super) fn is_name(name: &str) -> bool {
 pub(super) fn not_a_name(text: &str) -> Error {
     match text.len() {
         0 => Error::fatal("a `<` is followed by no name"),
-        ..=MAX_NAME_BYTES => Error::fatal(format_args!("`{}` is not an XML name", excerpt(text))),
+        1..=MAX_NAME_BYTES => Error::fatal(format_args!("`{}` is not an XML name", excerpt(text))),
         _ => Error::fatal("a name is over 10,000 bytes long"),
     }
 }
