@@ -27,13 +27,18 @@ pub fn run(setup: &Setup) -> Result<()> {
     if has_callgrind {
         each = Some((instructions(setup, rows)? - instructions(setup, 0)?) / rows as f64);
     }
-    let serial = serial_share(setup)?;
+    let Shares { serial, busiest } = serial_shares(setup)?;
 
     println!();
     AtMost(2800.0).judge("instructions a row", each);
     AtMost(15.0).judge("% of CPU time that is serial", Some(serial * 100.0));
     let speed_up = 1.0 / (serial + (1.0 - serial) / ESTIMATE_FOR_CORES);
     println!("an estimate, by Amdahl's law: {ESTIMATE_FOR_CORES} cores would be {speed_up:.1} times as fast as one");
+    println!(
+        "those threads overlap, and the busiest has {:.1}%, which caps the speed-up at {:.1}",
+        busiest * 100.0,
+        1.0 / busiest
+    );
     Ok(())
 }
 
@@ -52,10 +57,18 @@ fn instructions(setup: &Setup, rows: u64) -> Result<f64> {
     })
 }
 
-/// The median share. Whatever no sample has seen a worker use counts as serial.
-fn serial_share(setup: &Setup) -> Result<f64> {
+/// Parts of a run's CPU time.
+struct Shares {
+    /// Whatever no sample has seen a worker use.
+    serial: f64,
+    /// The most that any other thread used.
+    busiest: f64,
+}
+
+/// The medians.
+fn serial_shares(setup: &Setup) -> Result<Shares> {
     let orders = Orders::generate(setup.folder, setup.rows)?;
-    let mut shares = Vec::new();
+    let (mut serial, mut busiest) = (Vec::new(), Vec::new());
     for _ in 0..setup.rounds {
         let (total, threads) = in_a_run_of(&orders, cpu::of_threads)?;
         let mut by_name: BTreeMap<&str, f64> = BTreeMap::new();
@@ -65,9 +78,10 @@ fn serial_share(setup: &Setup) -> Result<f64> {
         }
         let parts: Vec<String> = by_name.iter().map(|(name, seconds)| format!("{name} {seconds:.3}")).collect();
         println!("{total:.3} s of CPU: {}", parts.join(", "));
-        shares.push(1.0 - by_name.get("workers").unwrap_or(&0.0) / total);
+        serial.push(1.0 - by_name.remove("workers").unwrap_or(0.0) / total);
+        busiest.push(by_name.into_values().fold(0.0, f64::max) / total);
     }
-    Ok(median_of(shares))
+    Ok(Shares { serial: median_of(serial), busiest: median_of(busiest) })
 }
 
 /// Lets `measure` run the job in a folder beside the orders, and checks its output.

@@ -92,7 +92,10 @@ impl Csv {
         // Plain fields gather on the stack, where no write has to ask for room.
         let (mut gathered, mut length) = ([0; GATHERED_BYTES + FIELD_ROOM + 1], 0);
         for slot in &self.slots {
-            let cell = cells.get(*slot).unwrap_or(&Cell::Null);
+            let cell = cells.get(*slot).unwrap_or_else(|| {
+                std::hint::cold_path();
+                &Cell::Null
+            });
             let room = if length < GATHERED_BYTES { gathered[length..].first_chunk_mut() } else { None };
             match room.and_then(|room| self.put_plain(cell, texts, room)) {
                 Some(added) => length += added,
@@ -111,11 +114,13 @@ impl Csv {
     /// Puts a field at the start of `room`, if it is short and needs no quotes. Gives its length.
     #[inline(always)]
     fn put_plain(&self, cell: &Cell, texts: Texts, room: &mut [u8; FIELD_ROOM]) -> Option<usize> {
+        if let Cell::Text(span) = *cell {
+            let (whole, part) = texts.locate(span);
+            return self.put_text(whole.as_bytes().get(part.start..)?, part.end - part.start, room);
+        }
+        // Without the hint, a text too would go through a table of jumps.
+        std::hint::cold_path();
         match *cell {
-            Cell::Text(span) => {
-                let (whole, part) = texts.locate(span);
-                self.put_text(whole.as_bytes().get(part.start..)?, part.end - part.start, room)
-            }
             Cell::Int(number) => put_scaled(number, 0, room),
             Cell::Decimal { digits, scale } => put_scaled(digits, scale.into(), room),
             Cell::Null => Some(0),
