@@ -106,6 +106,7 @@ fn what_is_not_well_formed_fails_with_its_line_whatever_skip_says() {
         ("<x k='<'/></a>", "&lt;"),
         ("<!-- a -- b --></a>", "--"),
         ("<?xml version='1.0'?></a>", "very start"),
+        ("<?a=b?></a>", "processing instruction"),
         ("<!DOCTYPE a></a>", "before the root"),
         (&deep, "1,000 deep"),
     ];
@@ -115,7 +116,9 @@ fn what_is_not_well_formed_fails_with_its_line_whatever_skip_says() {
         sandbox.write("in.xml", format!("<a>\r\n<r/>\n{rest}"));
         assert_mentions(sandbox.run(&[], 1).message(), &["in.xml, line 3", word]);
     });
-    let documents: [(_, &[&str]); 4] = [
+    let documents: [(_, &[&str]); 6] = [
+        ("<?xml version='1.0' encodng='latin1'?><r/>", &["declaration"]),
+        ("<!DOCTYPE =><r/>", &["names no element"]),
         ("", &["no element"]),
         ("a,b\n1,2\n", &["not XML"]),
         ("<!DOCTYPE r [<!ENTITY x SYSTEM 'job.yaml'>]><r>&x;</r>", &["entity", "refused"]),

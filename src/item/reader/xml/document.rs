@@ -9,8 +9,8 @@ use quick_xml::{
 };
 
 use super::tokens::{
-    Attribute, attributes, check_doctype, cut_short, is_name, is_unfinished, local_name, not_a_name, refuse_token,
-    resolve,
+    Attribute, attributes, check_declaration, check_doctype, check_target, cut_short, is_name, is_unfinished,
+    local_name, not_a_name, refuse_token, resolve,
 };
 use crate::domain::{Error, Result, text::excerpt};
 
@@ -132,10 +132,11 @@ impl Document {
             Event::Decl(_) if self.has_begun => {
                 return Err(Error::fatal("an XML declaration may stand only at the very start of a file"));
             }
-            Event::Decl(declaration) => drop(declaration.version()?),
+            Event::Decl(declaration) => check_declaration(&declaration)?,
             Event::DocType(_) if self.has_root => return Err(Error::fatal("a DOCTYPE must come before the root")),
             Event::DocType(declarations) => check_doctype(&declarations)?,
-            Event::Comment(_) | Event::PI(_) | Event::Eof => {}
+            Event::PI(instruction) => check_target(instruction.target())?,
+            Event::Comment(_) | Event::Eof => {}
         }
         Ok(())
     }

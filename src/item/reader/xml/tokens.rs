@@ -70,8 +70,33 @@ pub(super) fn resolve<'b>(reference: &BytesRef, buffer: &'b mut [u8; 4]) -> Resu
     }
 }
 
+/// A misspelt one could hide the encoding.
+pub(super) fn check_declaration(declaration: &str) -> Result<()> {
+    let tag = BytesStart::from_content(declaration, "xml".len());
+    let found = attributes(&tag)?;
+    let is_version = |text: &str| text.strip_prefix("1.").is_some_and(|minor| minor.parse::<u8>().is_ok());
+    match found.iter().map(|attribute| attribute.name).collect::<Vec<_>>()[..] {
+        ["version"] | ["version", "encoding" | "standalone"] | ["version", "encoding", "standalone"]
+            if is_version(&found[0].value) =>
+        {
+            Ok(())
+        }
+        _ => Err(Error::fatal(r#"the declaration is not of the form <?xml version="1.0" encoding="UTF-8"?>"#)),
+    }
+}
+
+pub(super) fn check_target(name: &str) -> Result<()> {
+    match is_name(name) && !name.eq_ignore_ascii_case("xml") {
+        true => Ok(()),
+        false => Err(Error::fatal(format_args!("`<?{}` begins no processing instruction", excerpt(name)))),
+    }
+}
+
 /// What a DOCTYPE declares is never applied, so it must declare nothing that would change a value.
 pub(super) fn check_doctype(declarations: &str) -> Result<()> {
+    if !declarations.split([' ', '\t', '\r', '\n', '[']).next().is_some_and(is_name) {
+        return Err(Error::fatal("the DOCTYPE names no element"));
+    }
     let gives_default = |declaration: &str| declaration.starts_with("ATTLIST") && declaration.contains(['"', '\'']);
     match declarations.split("<!").skip(1).find(|one| one.starts_with("ENTITY") || gives_default(one)) {
         Some(_) => Err(Error::fatal("the DOCTYPE declares an entity or an attribute's default, and those are refused")
