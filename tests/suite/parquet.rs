@@ -14,7 +14,7 @@ use parquet::{
 };
 
 use crate::{
-    cases::{chunk, chunk_job, csv_records, each, edit, fixture},
+    cases::{chunk, chunk_job, csv_records, each, edit, fixture, litter},
     readers::{assert_reads, assert_refuses, copy_job, items},
     sandbox::{Sandbox, assert_mentions},
 };
@@ -195,6 +195,34 @@ fn a_restart_goes_on_if_the_rows_that_were_read_are_the_same() {
     write_parquet(&sandbox, "2.parquet", &second, "");
     sandbox.restart(&[], 0).assert_counts("load", "metrics", &[("read", 300)]);
     assert_eq!(sandbox.read("out.csv"), (0..1000).map(|n| format!("{n},[{n}]\n")).collect::<String>());
+}
+
+#[test]
+fn a_killed_writer_gives_the_file_that_a_clean_run_gives() {
+    let set = "process: [{throttle: 40}, {set: {amount: CASE WHEN n = 1 THEN 0.125 ELSE n END}}]";
+    let prepare =
+        || chunk_job(&["size: 2", "read: {range: {from: 1, to: 20}}", set, "write: [{parquet: {path: out}}]"]);
+    let clean = prepare();
+    clean.run(&[], 0);
+    each(["checkpoint-saved:2", "files-finished:1"], |point| {
+        let sandbox = prepare();
+        assert_eq!(
+            sandbox.command(&["run", "job.yaml"]).env("BATCH_TUI_CRASH_AT", point).output().unwrap().status.code(),
+            None
+        );
+        sandbox.restart(&[], 0);
+        assert_eq!(std::fs::read(sandbox.path("out")).unwrap(), std::fs::read(clean.path("out")).unwrap());
+        assert!(litter(&sandbox).is_empty());
+    });
+}
+
+#[test]
+fn no_items_give_a_file_without_rows() {
+    each(["", "n: int"], |types| {
+        let sandbox = copy_job("parquet", "");
+        write_parquet(&sandbox, "in", "", types);
+        sandbox.run(&[], 0).assert_counts("load", "metrics", &[("read", 0)]);
+    });
 }
 
 #[test]
