@@ -3,17 +3,16 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File, TryLockError},
-    io::{self, BufWriter, Read},
+    io::{self, Read},
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown},
     path::{Path, PathBuf},
 };
 
-use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{At, Error, Result, StepExecution, crash_point, text::shorten},
-    store::{create_folders, is_gzip, sync_folder_of},
+    store::{Packing, create_folders, sync_folder_of},
 };
 
 /// A hidden file beside the target, which no glob picks up.
@@ -102,9 +101,9 @@ impl Publication {
         let copy = self.staged.with_extension("shown");
         let show = || {
             create_like(&self.target, &copy)?;
-            match is_gzip(&self.target) {
-                true => gzip(File::open(&self.staged)?.take(self.length), &copy)?,
-                false => copy_start(&self.staged, &copy, self.length)?,
+            match Packing::of(&self.target) {
+                Some(packing) => packing.pack(File::open(&self.staged)?.take(self.length), &copy)?,
+                None => copy_start(&self.staged, &copy, self.length)?,
             }
             File::open(&copy)?.sync_data()?;
             keep_permissions(&self.target, &copy)?;
@@ -134,12 +133,6 @@ pub(super) fn create_like(target: &Path, path: &Path) -> io::Result<()> {
 
 pub(super) fn copy_start(from: &Path, to: &Path, length: u64) -> io::Result<()> {
     io::copy(&mut File::open(from)?.take(length), &mut File::create(to)?).map(drop)
-}
-
-pub(super) fn gzip(mut plain: impl Read, packed: &Path) -> io::Result<()> {
-    let mut encoder = GzEncoder::new(BufWriter::new(File::create(packed)?), Compression::default());
-    io::copy(&mut plain, &mut encoder)?;
-    encoder.finish()?.into_inner().map(drop).map_err(io::IntoInnerError::into_error)
 }
 
 /// The part of a chunk step's checkpoint that says what it has left about.

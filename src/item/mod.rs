@@ -6,6 +6,7 @@ mod cell;
 mod checkpoint;
 mod chunk;
 pub(crate) mod cursor;
+mod ebcdic;
 mod fields;
 pub(crate) mod frame;
 mod json_object;

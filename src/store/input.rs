@@ -2,27 +2,36 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
+    ops::Range,
     os::unix::fs::FileExt,
     path::Path,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
-    time::SystemTime,
 };
 
-use flate2::bufread::GzDecoder;
-
-use super::is_gzip;
+use super::{
+    archive::Member,
+    packing::{Bytes, Packing},
+    version::Version,
+};
 
 /// How much of what was last read is compared after the file has been written to.
 const COMPARED_BYTES: usize = 256;
+/// Real data unpacks to a small part of this many times its size. It is held to that once it has given so many bytes.
+const MAX_GROWTH: u64 = 10_000;
+const UNQUESTIONED_BYTES: u64 = 1 << 30;
 
 pub(crate) struct Input {
     file: Arc<OpenFile>,
-    is_packed: bool,
-    bytes: Box<dyn Read + Send>,
+    /// The part of the file that is read.
+    place: Range<u64>,
+    member: Option<Member>,
+    packing: Option<Packing>,
+    bytes: Bytes,
+    given: u64,
 }
 
 struct OpenFile {
@@ -32,43 +41,41 @@ struct OpenFile {
     offset: AtomicU64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-struct Version {
-    size: u64,
-    modified: SystemTime,
-}
-
-impl Version {
-    fn of(file: &File) -> io::Result<Option<Self>> {
-        let metadata = file.metadata()?;
-        Ok(metadata.is_file().then_some(Self { size: metadata.len(), modified: metadata.modified()? }))
-    }
-}
-
 impl Input {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        Self::from_start(File::open(path)?, is_gzip(path))
+    /// The file as it is, or unpacked if its name says so; or a member of it.
+    pub fn unpacking(path: &Path, member: Option<&Member>) -> io::Result<Self> {
+        let packing = Packing::of(member.map_or(path, |member| Path::new(&member.name)));
+        Self::from_start(File::open(path)?, member.cloned(), packing)
     }
 
-    /// The file as it is stored, for a format that reads it in an order of its own.
+    /// The file as it is stored, and a handle for a format that reads it in an order of its own.
     #[cfg(feature = "parquet")]
-    pub fn handle(&self) -> io::Result<File> {
-        self.file.handle.try_clone()
+    pub fn with_handle(path: &Path) -> io::Result<(Self, File)> {
+        let handle = File::open(path)?;
+        Ok((Self::from_start(handle.try_clone()?, None, None)?, handle))
     }
 
     /// The same file from its start, whatever has become of its name.
     pub fn again(&self) -> io::Result<Self> {
-        Self::from_start(self.file.handle.try_clone()?, self.is_packed)
+        Self::from_start(self.file.handle.try_clone()?, self.member.clone(), self.packing)
     }
 
-    fn from_start(handle: File, is_packed: bool) -> io::Result<Self> {
-        let file = Arc::new(OpenFile { version: Version::of(&handle)?, handle, offset: AtomicU64::new(0) });
-        let watched = Watched { file: file.clone(), last_read: Vec::new() };
-        let bytes: Box<dyn Read + Send> = match is_packed {
-            true => Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(64 << 10, watched))))),
-            false => Box::new(watched),
+    fn from_start(handle: File, member: Option<Member>, packing: Option<Packing>) -> io::Result<Self> {
+        let version = Version::of(&handle)?;
+        let place = match &member {
+            Some(member) if member.version != version => return Err(Self::changed()),
+            Some(member) => member.place.clone(),
+            None => 0..version.map_or(0, |version| version.size),
         };
-        Ok(Self { file, is_packed, bytes })
+        let file = Arc::new(OpenFile { version, handle, offset: AtomicU64::new(place.start) });
+        let mut bytes: Bytes = Box::new(Watched { file: file.clone(), last_read: Vec::new() });
+        if let Some(member) = &member {
+            bytes = member.unpack(bytes);
+        }
+        if let Some(packing) = packing {
+            bytes = packing.unpack(bytes)?;
+        }
+        Ok(Self { file, place, member, packing, bytes, given: 0 })
     }
 
     /// The next bytes, which are still to be read afterwards. Fewer only at the end.
@@ -87,8 +94,13 @@ impl Input {
 
     /// The part that has been read, from 0 to 1.
     pub fn fraction(&self) -> f64 {
-        let size = self.file.version.map_or(0, |version| version.size);
-        if size == 0 { 0.0 } else { (self.file.offset.load(Ordering::Relaxed) as f64 / size as f64).min(1.0) }
+        let size = self.place.end - self.place.start;
+        if size == 0 { 0.0 } else { (self.taken() as f64 / size as f64).min(1.0) }
+    }
+
+    /// The stored bytes that have been read.
+    fn taken(&self) -> u64 {
+        self.file.offset.load(Ordering::Relaxed) - self.place.start
     }
 
     pub fn changed() -> io::Error {
@@ -98,11 +110,15 @@ impl Input {
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.bytes.read(buffer);
-        // A gzip that is overwritten looks corrupt, which is not the cause.
-        let explain =
-            |error| if self.is_packed && self.was_modified().unwrap_or(false) { Self::changed() } else { error };
-        read.map_err(explain)
+        let (read, is_packed) = (self.bytes.read(buffer), self.packing.is_some() || self.member.is_some());
+        // A packed file that is overwritten looks corrupt, which is not the cause.
+        let explain = |error| if is_packed && self.was_modified().unwrap_or(false) { Self::changed() } else { error };
+        let count = read.map_err(explain)?;
+        self.given += count as u64;
+        if self.given > UNQUESTIONED_BYTES && self.file.version.is_some() && self.given / MAX_GROWTH > self.taken() {
+            return Err(io::Error::other("it unpacks to over 10,000 times its size"));
+        }
+        Ok(count)
     }
 }
 
@@ -134,30 +150,16 @@ impl Read for Watched {
     }
 }
 
-/// The members of a gzip file, one after another. Tapes and block devices pad them with zeros.
-struct Members(Option<GzDecoder<BufReader<Watched>>>);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Read for Members {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let count = member.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                return Ok(count);
-            }
-            let has_another = skip_zeros(member.get_mut())?;
-            self.0 = self.0.take().filter(|_| has_another).map(|ended| GzDecoder::new(ended.into_inner()));
-        }
-        Ok(0)
-    }
-}
-
-/// False if nothing else follows.
-fn skip_zeros(bytes: &mut impl BufRead) -> io::Result<bool> {
-    loop {
-        let ahead = bytes.fill_buf()?;
-        match ahead.iter().take_while(|byte| **byte == 0).count() {
-            0 => return Ok(!ahead.is_empty()),
-            zeros => bytes.consume(zeros),
-        }
+    #[test]
+    fn a_file_that_unpacks_out_of_all_proportion_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, frame) = (folder.path().join("in.zst"), zstd::encode_all(&vec![b'\n'; 16 << 20][..], 1).unwrap());
+        std::fs::write(&path, frame.repeat(200)).unwrap();
+        let error = io::copy(&mut Input::unpacking(&path, None).unwrap(), &mut io::sink()).unwrap_err();
+        assert!(error.to_string().contains("10,000 times"), "{error}");
     }
 }

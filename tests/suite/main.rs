@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod advice;
+mod archives;
 mod atomic;
 mod cases;
 mod chains;
@@ -15,6 +16,7 @@ mod examples;
 mod flow;
 mod launching;
 mod library;
+mod mainframe;
 mod manual;
 mod memory;
 mod migrations;
@@ -28,6 +30,7 @@ mod power_cuts;
 mod processors;
 mod properties;
 mod readers;
+mod record_kinds;
 mod released;
 mod remote;
 mod restart;

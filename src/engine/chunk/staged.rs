@@ -10,7 +10,7 @@ use std::{
 use super::commit::CountedFile;
 use crate::{
     domain::{At, Error, Result},
-    engine::publication::{Publication, beside, copy_start, create_like, gzip},
+    engine::publication::{Publication, beside, copy_start, create_like},
     item::writer::FileFormat,
     store,
 };
@@ -136,18 +136,16 @@ impl StagedFile {
     /// Gives the path of the file in its final form.
     fn build(&mut self, whole: &CountedFile, format: Option<&dyn FileFormat>) -> Result<PathBuf> {
         let (built, is_packaged) = (whole.path.with_extension("built"), format.is_some_and(FileFormat::is_spooled));
-        let (zipped, is_zipped) = (whole.path.with_extension("zipped"), store::is_gzip(&whole.target));
+        let zipped = whole.path.with_extension("zipped");
         self.file.rewind()?;
         if let Some(format) = format.filter(|_| is_packaged) {
             create_like(&whole.target, &built)?;
             format.package(&self.file, &built)?;
         }
         let plain = if is_packaged { built } else { whole.path.clone() };
-        if !is_zipped {
-            return Ok(plain);
-        }
+        let Some(packing) = store::Packing::of(&whole.target) else { return Ok(plain) };
         create_like(&whole.target, &zipped)?;
-        gzip(File::open(&plain)?, &zipped)?;
+        packing.pack(File::open(&plain)?, &zipped)?;
         Ok(zipped)
     }
 }

@@ -1,18 +1,20 @@
 use std::{ops::Range, sync::Arc};
 
-use encoding_rs::Encoding;
-
 use super::{
+    csv_kinds::CsvKinds,
     csv_layout::{FirstRow, RowWidths, Search, counted_fields},
-    csv_syntax::{Fault, FieldSpan, RecordSpan, Splitter, Syntax},
+    csv_syntax::{FieldSpan, RecordSpan, Splitter, Syntax, quote_error},
+    files::{Files, text_options},
+    kinds::{Kinds, KindsOptions, check_kinds},
+    multi_record::MultiRecord,
     source::{ReaderOptions, Source, Touched},
     text_file::{Cutting, TextFile},
-    text_reader::{Files, Format, Parser, TextReader},
-    typing::{Column, Typing, fields_of, file_options, positions_in},
+    text_reader::{Format, Parser, TextReader},
+    typing::{Column, Typing, fields_of, positions_in, require_text_types},
 };
 use crate::{
     domain::{At, Error, ErrorKind, Phase, Result, Type, text::counted},
-    expr::Templated,
+    expr::{Scope, Templated},
     item::{
         Fields, NewItem, StepContext,
         cell::{Cell, Span},
@@ -21,7 +23,7 @@ use crate::{
     },
 };
 
-file_options! {
+text_options! {
     /// Delimited text.
     #[schemars(rename = "CsvReader")]
     {
@@ -33,12 +35,12 @@ file_options! {
         escape: Option<Templated<OptionalSign>>,
         /// The names of the fields, for a file without a header.
         columns: Option<Vec<Templated<String>>>,
+        /// For a file with several kinds of record, in place of `columns` and `types`. It has no header.
+        records: Option<KindsOptions<Vec<Templated<String>>>>,
         /// Lines to pass over at the start of each file.
         skip_lines: Option<Templated<u64>>,
         /// Lines at the end of each file that are no records.
         footer_lines: Option<Templated<u64>>,
-        /// Default: UTF-8. A byte order mark wins.
-        encoding: Option<Templated<&'static Encoding>>,
     }
 }
 
@@ -64,21 +66,33 @@ struct CsvRows {
 
 impl ReaderOptions for Options {
     fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
-        Ok(Box::new(self.build(step)?))
+        let (scope, files) =
+            (step.scope(), self.files(step)?.with_margins(step, &self.skip_lines, &self.footer_lines)?);
+        let Some(records) = &self.records else { return Ok(Box::new(TextReader::new(files, self.format(scope)?)?)) };
+        let kinds = Kinds::new(records, scope, |types| self.text_typing(types, scope), |names| names_in(names, scope))?;
+        let format =
+            MultiRecord::new(CsvKinds::new(self.syntax(scope)?, self.delimiter.is_some()), kinds, files.decoding);
+        Ok(Box::new(TextReader::new(files, format)?))
     }
 
     fn touches(&self) -> Touched<'_> {
         Touched::Files(&self.path)
     }
+
+    fn check(&self) -> Result<(), &'static str> {
+        check_kinds(&self.records, self.columns.is_some() || !self.types.is_empty())?;
+        let all_types = self.records.iter().flat_map(|kinds| kinds.values()).map(|kind| &kind.types);
+        all_types.chain([&self.types]).try_for_each(require_text_types)
+    }
+}
+
+fn names_in(columns: &[Templated<String>], scope: &dyn Scope) -> Result<Vec<String>> {
+    columns.iter().map(|name| name.get(scope)).collect()
 }
 
 impl Options {
-    fn build(&self, step: &StepContext) -> Result<TextReader<Csv>> {
-        let (scope, typing) = (step.scope(), self.typing(step.scope())?);
-        let names: Vec<String> = self.columns.iter().flatten().map(|name| name.get(scope)).collect::<Result<_>>()?;
-        if self.columns.is_some() {
-            typing.require(&names).at("`columns`")?;
-        }
+    /// With a comma, unless `delimiter` is set.
+    fn syntax(&self, scope: &dyn Scope) -> Result<Syntax> {
         let delimiter = Templated::optional(&self.delimiter, scope)?.map(|delimiter| delimiter.0);
         let quote = Templated::optional(&self.quote, scope)?.map_or(Some(b'"'), |quote| quote.0);
         // A quote that escapes itself is the usual doubling.
@@ -87,8 +101,17 @@ impl Options {
         if escape.is_some() && escape == delimiter {
             return Err(Error::fatal("`escape` and `delimiter` must be different signs"));
         }
+        Ok(Syntax { delimiter: delimiter.unwrap_or(b','), quote, escape })
+    }
+
+    fn format(&self, scope: &dyn Scope) -> Result<Csv> {
+        let (typing, syntax) = (self.text_typing(&self.types, scope)?, self.syntax(scope)?);
+        let names = names_in(self.columns.as_deref().unwrap_or_default(), scope)?;
+        if self.columns.is_some() {
+            typing.require(&names).at("`columns`")?;
+        }
         let rows = CsvRows {
-            syntax: Syntax { delimiter: b',', quote, escape },
+            syntax,
             has_header: self.columns.is_none(),
             columns: typing.columns(&names).into(),
             positions: (0..names.len()).collect(),
@@ -96,9 +119,11 @@ impl Options {
             is_regular: true,
             typing: Arc::new(typing),
         };
-        let files =
-            Files::find(step, &self.path, &self.encoding)?.with_margins(step, &self.skip_lines, &self.footer_lines)?;
-        TextReader::new(files, Csv { delimiter, rows: Arc::new(rows), quoted: Vec::new() })
+        Ok(Csv {
+            delimiter: self.delimiter.as_ref().map(|_| syntax.delimiter),
+            rows: Arc::new(rows),
+            quoted: Vec::new(),
+        })
     }
 }
 
@@ -270,23 +295,5 @@ impl Format for Csv {
 
     fn parser(&self) -> Arc<dyn Parser> {
         self.rows.clone()
-    }
-}
-
-/// A fault that spans lines can't be skipped: nobody can tell how many rows it has swallowed.
-#[cold]
-fn quote_error(fault: Fault, record: &RecordSpan, text: &str, cutting: &Cutting, line: u64) -> Error {
-    let last = line + record.inner_lines;
-    let error = match fault {
-        Fault::TextAfterQuote if last == line => Error::parse("text follows a closing quote"),
-        Fault::TextAfterQuote => {
-            Error::fatal(format_args!("a quote opens here and runs on to a stray quote by line {last}"))
-                .at(cutting.place(line))
-        }
-        Fault::OpenQuote => Error::fatal("a quote is still open at the end of the file").at(cutting.place(line)),
-    };
-    match text.contains("\\\"") {
-        true => error.hint("if a backslash escapes quotes in this file, set `escape: \\`"),
-        false => error.hint("double a quote inside a quoted field, or set `quote: none`"),
     }
 }

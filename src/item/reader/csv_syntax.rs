@@ -6,8 +6,9 @@ use std::{borrow::Cow, ops::Range};
 use super::{
     lines::{after_last_line_break, after_line_break, count_line_breaks, whole_lines},
     marks::Marks,
+    text_file::Cutting,
 };
-use crate::item::cell::Span;
+use crate::{domain::Error, item::cell::Span};
 
 /// A quote after spaces that isn't closed on its own line is ordinary text unless it is closed within this distance.
 const SPACED_QUOTE_REACH: usize = 1 << 20;
@@ -311,6 +312,24 @@ impl<'a> Splitter<'a> {
             }
             count += u64::from(self.bytes[at] == b'\n' || (self.bytes[at] == b'\r' && self.bytes[at + 1] != b'\n'));
         }
+    }
+}
+
+/// A fault that spans lines can't be skipped: nobody can tell how many rows it has swallowed.
+#[cold]
+pub(super) fn quote_error(fault: Fault, record: &RecordSpan, text: &str, cutting: &Cutting, line: u64) -> Error {
+    let last = line + record.inner_lines;
+    let error = match fault {
+        Fault::TextAfterQuote if last == line => Error::parse("text follows a closing quote"),
+        Fault::TextAfterQuote => {
+            Error::fatal(format_args!("a quote opens here and runs on to a stray quote by line {last}"))
+                .at(cutting.place(line))
+        }
+        Fault::OpenQuote => Error::fatal("a quote is still open at the end of the file").at(cutting.place(line)),
+    };
+    match text.contains("\\\"") {
+        true => error.hint("if a backslash escapes quotes in this file, set `escape: \\`"),
+        false => error.hint("double a quote inside a quoted field, or set `quote: none`"),
     }
 }
 

@@ -1,173 +1,157 @@
-use std::sync::Arc;
+mod columns;
 
-use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
+use std::{num::NonZeroUsize, ops::Range, sync::Arc};
+
+use columns::{Extent, Extents};
 use indexmap::IndexMap;
 
 use super::{
+    decoding::Decoding,
+    files::text_options,
+    kinds::{Kind, Kinds, KindsOptions, check_kinds},
     lines::{lines, whole_lines},
+    multi_record::{Layout, MultiRecord, Written},
     source::{ReaderOptions, Source, Touched},
     text_file::{Cutting, TextFile},
-    text_reader::{Files, Format, Parser, TextReader},
-    typing::{Column, Typing, fields_of, file_options},
+    text_reader::{Format, Parser, TextReader},
+    typing::{Column, Typing, fields_of, require_text_types},
 };
 use crate::{
-    domain::{At, Error, Phase, Result, Type},
-    expr::{FromText, Templated},
+    domain::{At, Error, Phase, Result, Type, Value},
+    expr::{Scope, Templated},
     item::{Fields, NewItem, StepContext, options::Units, records::Records},
 };
 
-file_options! {
+const MAX_RECORD_LENGTH: usize = 1 << 20;
+
+type Positions = IndexMap<String, Templated<Extent>>;
+
+text_options! {
     /// Text with each field in columns of its own.
     #[schemars(rename = "FixedWidthReader")]
     {
         /// Each field's characters, from 1, both ends included: `1-12`.
-        columns: IndexMap<String, Templated<Extent>>,
+        columns: Option<Positions>,
+        /// For a file with several kinds of record, in place of `columns` and `types`.
+        records: Option<KindsOptions<Positions>>,
         /// What `columns` counts: characters (default), or bytes in the file's encoding.
         units: Option<Templated<Units>>,
+        /// For records of so many bytes, with no line ends. It implies `units: bytes`, and allows the types packed(N) and binary(N).
+        record_length: Option<Templated<NonZeroUsize>>,
         /// Lines to pass over at the start of each file.
         skip_lines: Option<Templated<u64>>,
         /// Lines at the end of each file that are no records.
         footer_lines: Option<Templated<u64>>,
-        /// Default: UTF-8. A byte order mark wins.
-        encoding: Option<Templated<&'static Encoding>>,
     }
-}
-
-/// Positions, from 0, without the end.
-struct Extent(std::ops::Range<usize>);
-
-impl FromText for Extent {
-    fn from_text(text: &str) -> Result<Self, String> {
-        let (first, last) = text.split_once('-').unwrap_or((text, text));
-        match (first.trim().parse::<usize>(), last.trim().parse()) {
-            (Ok(first @ 1..), Ok(last)) if first <= last => Ok(Self(first - 1..last)),
-            _ => Err(format!("`{text}` is not a range of characters; write FIRST-LAST, counting from 1")),
-        }
-    }
-}
-
-pub(super) struct FixedWidth(Arc<FixedLines>);
-
-struct FixedLines {
-    typing: Typing,
-    columns: Vec<Column>,
-    extents: Vec<Extent>,
-    units: Units,
 }
 
 impl ReaderOptions for Options {
     fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
-        Ok(Box::new(self.build(step)?))
+        let scope = step.scope();
+        let (units, record_length) = self.measures(scope)?;
+        let files = self.files(step)?.with_margins(step, &self.skip_lines, &self.footer_lines)?;
+        let files = files.with_record_length(record_length);
+        let decoding = files.decoding;
+        let Some(records) = &self.records else {
+            let (typing, names) = (self.text_typing(&self.types, scope)?, names_in(self.columns.as_ref()));
+            typing.require(&names).at("`columns`")?;
+            let columns = typing.columns(&names);
+            let extents = extents_of(self.columns.as_ref(), &columns, units, decoding, scope)?;
+            return Ok(Box::new(TextReader::new(
+                files,
+                FixedWidth(Arc::new(FixedLines { typing, columns, extents })),
+            )?));
+        };
+        let kinds = Kinds::new(records, scope, |types| self.text_typing(types, scope), |it| Ok(names_in(Some(it))))?;
+        let extents = records.values().zip(&kinds.list).map(|(options, kind)| {
+            let extents = extents_of(options.columns.as_ref(), &kind.columns, units, decoding, scope);
+            extents.at(format_args!("the record `{}`", kind.name))
+        });
+        let layout = FixedKinds(extents.collect::<Result<_>>()?);
+        Ok(Box::new(TextReader::new(files, MultiRecord::new(layout, kinds, decoding))?))
     }
 
     fn touches(&self) -> Touched<'_> {
         Touched::Files(&self.path)
     }
+
+    fn check(&self) -> Result<(), &'static str> {
+        if self.columns.is_none() && self.records.is_none() {
+            return Err("the `fixed_width` reader needs `columns`, such as {id: 1-8, name: 9-40}, or `records`");
+        }
+        check_kinds(&self.records, self.columns.is_some() || !self.types.is_empty())?;
+        let all_types = self.records.iter().flat_map(|kinds| kinds.values()).map(|kind| &kind.types);
+        all_types.chain([&self.types]).filter(|_| self.record_length.is_none()).try_for_each(require_text_types)
+    }
 }
 
 impl Options {
-    fn build(&self, step: &StepContext) -> Result<TextReader<FixedWidth>> {
-        let (typing, names) = (self.typing(step.scope())?, self.columns.keys().cloned().collect::<Vec<_>>());
-        typing.require(&names).at("`columns`")?;
-        let extents = self.columns.values().map(|extent| extent.get(step.scope())).collect::<Result<_>>()?;
-        let units = Templated::optional(&self.units, step.scope())?.unwrap_or(Units::Characters);
-        let files =
-            Files::find(step, &self.path, &self.encoding)?.with_margins(step, &self.skip_lines, &self.footer_lines)?;
-        if matches!(units, Units::Bytes) && files.encoding == ISO_2022_JP {
-            return Err(Error::fatal(
-                "`units: bytes` can't be used with ISO-2022-JP, whose characters have no fixed size",
-            ));
+    fn measures(&self, scope: &dyn Scope) -> Result<(Units, Option<usize>)> {
+        let length = Templated::optional(&self.record_length, scope)?.map(NonZeroUsize::get);
+        match (Templated::optional(&self.units, scope)?, length) {
+            (units, None) => Ok((units.unwrap_or_default(), None)),
+            (Some(Units::Characters), _) => Err(Error::fatal("`record_length` counts bytes").hint("remove `units`")),
+            (_, Some(..=MAX_RECORD_LENGTH)) => Ok((Units::Bytes, length)),
+            _ => Err(Error::fatal("`record_length` is at most 1,048,576")),
         }
-        let lines = FixedLines { columns: typing.columns(&names), typing, extents, units };
-        TextReader::new(files, FixedWidth(Arc::new(lines)))
     }
 }
 
-/// How many bytes the character took in the file.
-fn encoded_length(c: char, encoding: &'static Encoding) -> Result<usize> {
-    if encoding == UTF_16LE || encoding == UTF_16BE {
-        return Ok(2 * c.len_utf16());
-    }
-    if encoding == UTF_8 {
-        return Ok(c.len_utf8());
-    }
-    if encoding.is_single_byte() || c.is_ascii() {
-        return Ok(1);
-    }
-    match encoding.encode(c.encode_utf8(&mut [0; 4])) {
-        (bytes, _, false) => Ok(bytes.len()),
-        _ => Err(Error::parse(format_args!("there is no telling how many bytes {c:?} takes in {}", encoding.name()))),
-    }
+fn names_in(positions: Option<&Positions>) -> Vec<String> {
+    positions.into_iter().flat_map(IndexMap::keys).cloned().collect()
+}
+
+fn extents_of(
+    positions: Option<&Positions>,
+    columns: &[Column],
+    units: Units,
+    decoding: Decoding,
+    scope: &dyn Scope,
+) -> Result<Extents> {
+    let list = positions.into_iter().flat_map(IndexMap::values).map(|extent| extent.get(scope));
+    Extents::new(list.collect::<Result<_>>()?, columns, units, decoding)
+}
+
+/// The lines that aren't blank, each with its number.
+fn filled_lines<'a>(block: &'a str, cutting: &Cutting) -> impl Iterator<Item = (Range<usize>, u64)> + use<'a> {
+    let is_filled = |line: &str| line.contains(|c: char| !c.is_whitespace() && c != '\x1a');
+    lines(block.as_bytes()).zip(cutting.line..).filter(move |(line, _)| is_filled(&block[line.clone()]))
+}
+
+struct FixedWidth(Arc<FixedLines>);
+
+struct FixedLines {
+    typing: Typing,
+    columns: Vec<Column>,
+    extents: Extents,
 }
 
 impl FixedLines {
-    /// Lists where in the line each unit starts; None for one inside a character. It stays empty if units are bytes
-    /// of the line.
-    fn measure(&self, line: &str, encoding: &'static Encoding, starts: &mut Vec<Option<usize>>) -> Result<()> {
-        starts.clear();
-        match self.units {
-            _ if line.is_ascii() && encoding.is_ascii_compatible() => {}
-            Units::Characters => starts.extend(line.char_indices().map(|(at, _)| Some(at))),
-            Units::Bytes => {
-                for (at, c) in line.char_indices() {
-                    starts.push(Some(at));
-                    starts.extend(std::iter::repeat_n(None, encoded_length(c, encoding)? - 1));
-                }
-            }
+    #[inline]
+    fn fill(&self, line: &str, cutting: &Cutting, starts: &mut Vec<Option<usize>>, item: &mut NewItem) -> Result<()> {
+        let Self { typing, columns, extents } = self;
+        if extents.has_record_length {
+            return extents.cut_bytes(line, columns, typing, cutting.encoding, |value| item.push(value));
         }
-        Ok(())
-    }
-
-    fn fill(&self, line: &str, starts: &[Option<usize>], item: &mut NewItem) -> Result<()> {
-        let length = if starts.is_empty() { line.len() } else { starts.len() };
-        let offset = |unit: usize| {
-            if unit >= length { Some(line.len()) } else { starts.get(unit).copied().unwrap_or(Some(unit)) }
-        };
-        for (column, Extent(extent)) in self.columns.iter().zip(&self.extents) {
-            let refuse =
-                |fault: &str| column.locate(Error::parse(format_args!("{fault} {}-{}", extent.start + 1, extent.end)));
-            let (Some(start), Some(end)) = (offset(extent.start), offset(extent.end)) else {
-                return Err(refuse("a character is cut in two by the bytes"));
-            };
-            let text = &line[start..end];
-            if length < extent.end && self.is_cut_short(column, extent.start, text, length) {
-                let units = if matches!(self.units, Units::Bytes) { "bytes" } else { "characters" };
-                return Err(refuse(&format!("the line ends after {length} {units}, short of")));
-            }
+        extents.cut_line(line, columns, cutting.encoding, starts, |column, part| {
             if column.is_plain {
-                let start = end - text.trim_start().len();
-                item.push_part(start..start + text.trim().len());
-            } else if !self.typing.push_short_number(text.trim_ascii().as_bytes(), column, item) {
-                item.push(self.typing.parse(text.trim(), column)?);
+                item.push_part(part);
+            } else if !typing.push_short_number(line[part.clone()].as_bytes(), column, item) {
+                item.push(typing.parse(&line[part], column)?);
             }
-        }
-        Ok(())
-    }
-
-    /// Editors trim trailing spaces, so a short line is fine, unless it ends inside a number that is set to
-    /// the right, or lacks a typed field and more.
-    fn is_cut_short(&self, column: &Column, start: usize, text: &str, length: usize) -> bool {
-        match (column.declared.as_ref().map(|declared| declared.kind), text.trim_start_matches(['+', '-']).as_bytes()) {
-            (None | Some(Type::Text), _) => false,
-            (_, []) => self.extents.iter().filter(|extent| extent.0.start >= length.min(start)).count() > 1,
-            (Some(kind), [b' ', ..] | [b'0', b'0'..=b'9', ..]) => kind.is_number() && !text.trim().is_empty(),
-            _ => false,
-        }
+            Ok(())
+        })
     }
 }
 
 impl Parser for FixedLines {
     fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()> {
         let mut starts = Vec::new();
-        for (record, number) in lines(text.as_bytes()).zip(cutting.line..) {
-            let line = &text[record.clone()];
-            if line.contains(|c: char| !c.is_whitespace() && c != '\x1a') {
-                records.add(record.clone(), number, Phase::Read, |item| {
-                    cutting.check(record, number)?;
-                    self.measure(line, cutting.encoding, &mut starts)?;
-                    self.fill(line, &starts, item).map(|()| true)
-                })?;
-            }
+        for (record, number) in filled_lines(text, cutting) {
+            records.add(record.clone(), number, Phase::Read, |item| {
+                cutting.check(record.clone(), number)?;
+                self.fill(&text[record], cutting, &mut starts, item).map(|()| true)
+            })?;
         }
         Ok(())
     }
@@ -188,5 +172,35 @@ impl Format for FixedWidth {
 
     fn parser(&self) -> Arc<dyn Parser> {
         self.0.clone()
+    }
+}
+
+/// For each kind of record.
+struct FixedKinds(Vec<Extents>);
+
+impl Layout for FixedKinds {
+    fn whole_records(&self, bytes: &[u8]) -> usize {
+        whole_lines(bytes)
+    }
+
+    fn for_each(&self, block: &str, cutting: &Cutting, mut take: impl FnMut(Written) -> Result<()>) -> Result<()> {
+        filled_lines(block, cutting)
+            .try_for_each(|(place, line)| take(Written { flaw: cutting.check(place.clone(), line), place, line }))
+    }
+
+    fn values<'a>(
+        &self,
+        record: &'a str,
+        (number, Kind { typing, columns, .. }): (usize, &Kind),
+        cutting: &Cutting,
+        values: &mut Vec<Value<'a>>,
+    ) -> Result<()> {
+        let (extents, encoding) = (&self.0[number], cutting.encoding);
+        if extents.has_record_length {
+            return extents.cut_bytes(record, columns, typing, encoding, |value| values.push(value.into_owned()));
+        }
+        extents.cut_line(record, columns, encoding, &mut Vec::new(), |column, part| {
+            typing.parse(&record[part], column).map(|value| values.push(value))
+        })
     }
 }

@@ -6,16 +6,15 @@ use std::{
     },
 };
 
-use encoding_rs::Encoding;
-
 use super::{
+    files::{Files, text_options},
     json_array,
     json_scan::{Scanner, Token},
     lines::{count_line_breaks, lines, whole_lines},
     source::{FRAME_BYTES, ReaderOptions, Source, Touched},
     text_file::{Cutting, TextFile},
-    text_reader::{Files, Format, Parser, TextReader},
-    typing::{Column, Typing, fields_of, file_options},
+    text_reader::{Format, Parser, TextReader},
+    typing::{Column, Typing, fields_of, require_text_types},
 };
 use crate::{
     domain::{At, DeclaredType, Error, Phase, Result, Type, Value},
@@ -30,14 +29,12 @@ use crate::{
 
 const SURVEYED_RECORDS: usize = 1000;
 
-file_options! {
+text_options! {
     /// JSON objects: one a line (`jsonl`), or in one array (`json`).
     #[schemars(rename = "JsonReader")]
     {
         /// The keys to read. Default: those of the first 1,000 records, and a later new key is an error.
         columns: Option<Vec<Templated<String>>>,
-        /// Default: UTF-8. A byte order mark wins.
-        encoding: Option<Templated<&'static Encoding>>,
     }
 }
 
@@ -86,6 +83,10 @@ impl ReaderOptions for Options {
     fn touches(&self) -> Touched<'_> {
         Touched::Files(&self.path)
     }
+
+    fn check(&self) -> Result<(), &'static str> {
+        require_text_types(&self.types)
+    }
 }
 
 impl ReaderOptions for ArrayOptions {
@@ -96,6 +97,10 @@ impl ReaderOptions for ArrayOptions {
     fn touches(&self) -> Touched<'_> {
         self.0.touches()
     }
+
+    fn check(&self) -> Result<(), &'static str> {
+        self.0.check()
+    }
 }
 
 impl Options {
@@ -103,7 +108,7 @@ impl Options {
         let names: Vec<String> =
             self.columns.iter().flatten().map(|name| name.get(step.scope())).collect::<Result<_>>()?;
         let objects = Objects {
-            typing: Arc::new(self.typing(step.scope())?),
+            typing: Arc::new(self.text_typing(&self.types, step.scope())?),
             layout,
             is_selection: self.columns.is_some(),
             keys: Fields::new(names).at("`columns`")?,
@@ -111,7 +116,7 @@ impl Options {
             occurs: Arc::default(),
         };
         let format = Json { objects: Arc::new(objects), array_start: 0 };
-        TextReader::new(Files::find(step, &self.path, &self.encoding)?, format)
+        TextReader::new(self.files(step)?, format)
     }
 }
 
@@ -227,6 +232,7 @@ fn needs_no_conversion(cell: Cell, column: &Column) -> bool {
     match (cell, &column.declared) {
         (Cell::Text(_), _) => column.is_plain,
         (Cell::Null, _) | (_, None) => true,
+        _ if column.notation.is_some() => false,
         (Cell::Int(_), Some(declared)) => declared.kind == Type::Int,
         (Cell::Decimal { scale, .. }, Some(DeclaredType { kind: Type::Decimal, scale: wanted, .. })) => {
             wanted.is_none_or(|wanted| wanted == u32::from(scale))

@@ -1,14 +1,20 @@
 //! Readers. A new one is a file here and a line in [`Reader`].
 
 mod csv;
+mod csv_kinds;
 mod csv_layout;
 mod csv_syntax;
+mod decoding;
+mod files;
 mod fixed_width;
 mod json;
 mod json_array;
 mod json_scan;
+mod kinds;
 mod lines;
 mod marks;
+mod multi_record;
+mod notation;
 mod one_by_one;
 mod parquet;
 mod range;

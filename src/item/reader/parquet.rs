@@ -17,7 +17,7 @@ mod source;
 
 use super::{
     source::{ReaderOptions, Source, Touched},
-    typing::{Typing, file_options},
+    typing::{Typing, file_options, require_text_types},
 };
 use crate::{
     domain::Result,
@@ -38,7 +38,7 @@ impl ReaderOptions for Options {
     #[cfg(feature = "parquet")]
     fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
         let names = self.columns.as_ref().map(|names| names.iter().map(|name| name.get(step.scope())).collect());
-        let (typing, paths) = (self.typing(step.scope())?, step.inputs(&self.path)?);
+        let (typing, paths) = (self.typing(&self.types, step.scope())?, step.inputs(&self.path)?);
         Ok(Box::new(source::ParquetReader::new(step, paths, names.transpose()?, typing)?))
     }
 
@@ -54,7 +54,7 @@ impl ReaderOptions for Options {
     fn check(&self) -> Result<(), &'static str> {
         match self.columns.as_deref() {
             Some([]) => Err("`columns` is empty; list the columns to read, or leave it out"),
-            _ => PARQUET_FEATURE,
+            _ => PARQUET_FEATURE.and(require_text_types(&self.types)),
         }
     }
 }

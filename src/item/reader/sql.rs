@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     one_by_one::{ItemReader, OneByOne},
     source::{ReaderOptions, Source, Touched},
-    typing::{Column, Types, Typing, fields_of},
+    typing::{Column, Types, Typing, fields_of, require_text_types},
 };
 use crate::{
     db::{self, Address, Connection, Keyset, Row, Sql, Statement},
@@ -194,6 +194,10 @@ impl ReaderOptions for Options {
 
     fn touches(&self) -> Touched<'_> {
         Touched::Database(&self.db)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        require_text_types(&self.types)
     }
 
     fn lacks_key(&self) -> bool {

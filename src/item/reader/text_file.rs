@@ -1,29 +1,21 @@
 //! A window that moves over a text file: decoded, with its footer held back, and hashed as it is consumed.
 
-use std::{collections::VecDeque, io::Read, path::Path, sync::Arc};
+use std::{collections::VecDeque, io::Read, sync::Arc};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::lines::{after_line_break, count_line_breaks, is_filler, joined_lines};
+use super::{
+    decoding::{Decoder, Decoding, InputEncoding},
+    lines::{after_line_break, count_line_breaks, is_filler, joined_lines},
+};
 use crate::{
     domain::{At, Error, Result},
-    expr::FromText,
     store::Input,
 };
 
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
-
-impl FromText for &'static Encoding {
-    fn from_text(label: &str) -> Result<Self, String> {
-        let known = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-        let found =
-            known(label).or_else(|| known(&label.replace(['-', '_'], ""))).or_else(|| known(&label.replace('_', "-")));
-        found.ok_or_else(|| format!("unknown encoding `{label}`; use a name such as utf-8, windows-1252 or shift_jis"))
-    }
-}
 
 /// How far a file is consumed. Offsets count bytes of the decoded text.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -37,7 +29,7 @@ pub(super) struct Position {
 pub(super) struct Cutting {
     pub name: Arc<str>,
     pub line: u64,
-    pub encoding: &'static Encoding,
+    pub encoding: InputEncoding,
     offset: u64,
     /// Of all the text before it.
     hasher: Xxh3Default,
@@ -64,7 +56,7 @@ impl Cutting {
             return Ok(());
         }
         match self.malformed.get(self.malformed.partition_point(|at| *at < record.start)) {
-            Some(at) if *at < record.end => Err(not_encoded(self.encoding)),
+            Some(at) if *at < record.end => Err(self.encoding.refuse_bytes()),
             _ => Ok(()),
         }
     }
@@ -78,18 +70,13 @@ fn too_long() -> Error {
     Error::fatal("the record is over 16 MiB long").hint("look for a quote that is never closed")
 }
 
-fn not_encoded(encoding: &'static Encoding) -> Error {
-    Error::parse(format_args!("the bytes aren't {}", encoding.name()))
-        .hint("set the reader's `encoding`, such as windows-1252")
-}
-
 pub(super) struct TextFile {
     pub name: Arc<str>,
     /// The physical line on which the window starts.
     pub line: u64,
     input: Input,
     /// As the job names it. A byte order mark may overrule it.
-    named_encoding: &'static Encoding,
+    decoding: Decoding,
     decoder: Decoder,
     bytes: Vec<u8>,
     text: String,
@@ -109,17 +96,13 @@ pub(super) struct TextFile {
 }
 
 impl TextFile {
-    pub fn open(path: &Path, name: Arc<str>, encoding: &'static Encoding, footer_lines: usize) -> Result<Self> {
-        Ok(Self::over(Input::open(path).at(&name)?, name, encoding, footer_lines))
-    }
-
-    fn over(input: Input, name: Arc<str>, encoding: &'static Encoding, footer_lines: usize) -> Self {
+    pub fn over(input: Input, name: Arc<str>, decoding: Decoding, footer_lines: usize) -> Self {
         Self {
             name,
             line: 1,
             input,
-            named_encoding: encoding,
-            decoder: encoding.new_decoder(),
+            decoding,
+            decoder: decoding.decoder(),
             bytes: Vec::new(),
             text: String::new(),
             base: 0,
@@ -140,8 +123,9 @@ impl TextFile {
     }
 
     /// Only before anything is read.
-    pub fn set_encoding(&mut self, encoding: &'static Encoding) {
-        (self.named_encoding, self.decoder) = (encoding, encoding.new_decoder());
+    pub fn set_encoding(&mut self, encoding: InputEncoding) {
+        self.decoding.encoding = encoding;
+        self.decoder = self.decoding.decoder();
     }
 
     pub fn window(&self) -> &str {
@@ -223,11 +207,12 @@ impl TextFile {
                 Err(error) => self.failure = Some(Error::from(error).at(&self.name)),
             }
         }
-        self.decode(&bytes[..count]);
+        let note_malformed = |at: usize| self.malformed.push_back(self.base + at as u64);
+        let decoded = self.decoder.decode(&bytes[..count], self.exhausted, &mut self.text, note_malformed);
         self.bytes = bytes;
         self.window.end = self.footer_start();
         if self.exhausted {
-            self.failure = self.require_one_version().at(&self.name).err();
+            self.failure = self.require_one_version().and(decoded).at(&self.name).err();
             self.exhausted = self.failure.is_none();
         }
     }
@@ -240,33 +225,13 @@ impl TextFile {
         let mut hasher = self.hasher.clone();
         hasher.update(&self.text.as_bytes()[self.hashed..]);
         let end = Position { offset: self.base + self.text.len() as u64, line: 0, hash: hasher.digest() };
-        let mut again = Self::over(self.input.again()?, self.name.clone(), self.named_encoding, 0);
+        let mut again = Self::over(self.input.again()?, self.name.clone(), self.decoding, 0);
         again.is_second_reading = true;
         if again.advance_to(end)? { Ok(()) } else { Err(Input::changed().into()) }
     }
 
     pub fn check_length(&self, record_bytes: usize) -> Result<()> {
         if record_bytes <= MAX_RECORD_BYTES { Ok(()) } else { Err(too_long().at(self.place())) }
-    }
-
-    fn decode(&mut self, mut rest: &[u8]) {
-        self.text.reserve(rest.len() + 16);
-        let (mut result, read) =
-            self.decoder.decode_to_string_without_replacement(rest, &mut self.text, self.exhausted);
-        rest = &rest[read..];
-        // Each call for a string touches all its spare room, which would make many bad bytes cost quadratic time.
-        let mut piece = String::new();
-        while result != DecoderResult::InputEmpty {
-            if let DecoderResult::Malformed(..) = result {
-                self.malformed.push_back(self.base + self.text.len() as u64);
-                self.text.push(char::REPLACEMENT_CHARACTER);
-            }
-            piece.clear();
-            piece.reserve(4096);
-            let (next, read) = self.decoder.decode_to_string_without_replacement(rest, &mut piece, self.exhausted);
-            (result, rest) = (next, &rest[read..]);
-            self.text.push_str(&piece);
-        }
     }
 
     /// Where the last `footer_lines` lines that aren't empty begin, of what has been read so far.
@@ -278,20 +243,20 @@ impl TextFile {
 
     /// Only meaningful at the end.
     pub fn footer(&self) -> Option<String> {
-        (self.footer_lines > 0).then(|| joined_lines(&self.text[self.window.end..]))
+        (self.footer_lines > 0).then(|| joined_lines(&self.decoding.readable(&self.text[self.window.end..])))
     }
 
     /// The first place in the window where the bytes weren't of the file's encoding.
     pub fn first_malformed(&self) -> Option<(usize, Error)> {
         let at = self.malformed.get(self.malformed.partition_point(|at| *at < self.offset()))?;
-        Some(((at - self.offset()) as usize, not_encoded(self.decoder.encoding())))
+        Some(((at - self.offset()) as usize, self.decoder.encoding().refuse_bytes()))
     }
 
     /// A parse error if these bytes of the window weren't valid in the file's encoding.
     pub fn check_encoding(&self, bytes: std::ops::Range<usize>) -> Result<()> {
         let start = self.offset();
         match self.malformed.get(self.malformed.partition_point(|offset| *offset < start + bytes.start as u64)) {
-            Some(offset) if *offset < start + bytes.end as u64 => Err(not_encoded(self.decoder.encoding())),
+            Some(offset) if *offset < start + bytes.end as u64 => Err(self.decoder.encoding().refuse_bytes()),
             _ => Ok(()),
         }
     }
@@ -339,7 +304,7 @@ impl TextFile {
             }
             self.consume(next);
         }
-        Ok(skipped)
+        Ok(self.decoding.readable(&skipped).into())
     }
 
     fn hash_consumed(&mut self) {

@@ -1,31 +1,29 @@
 //! Cuts the text files of a glob into blocks of whole records, in some format, and resumes among them.
 
-use std::{ops::Range, path::PathBuf, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
-use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{
+    files::Files,
     lines::{after_line_break, joined_lines},
     source::{FRAME_BYTES, Opened, Pace, Source, changed},
     text_file::{Cutting, Position, TextFile},
 };
 use crate::{
     domain::{Context, Error, Result},
-    expr::Templated,
     item::{
-        Checkpoint, Fields, Frame, StepContext,
+        Checkpoint, Fields, Frame,
         frame::{Block, Bookmark, Ending},
         records::{Origin, Records},
     },
-    store,
 };
 
 /// The part of a format that goes through each file in order.
 pub(super) trait Format: Send {
     /// Whether a record's meaning depends on those before it, so that a restart must go through them again.
-    /// [`Self::whole_records`] must then never go past `wanted` where a record ends just there.
+    /// One that learns them in [`Self::whole_records`] must not go past `wanted` where a record ends just there.
     const HAS_MEMORY: bool = false;
 
     /// Looks at the start of the input, where the first file's header doesn't tell the fields.
@@ -43,6 +41,14 @@ pub(super) trait Format: Send {
 
     /// For the file that was last begun.
     fn parser(&self) -> Arc<dyn Parser>;
+
+    /// Sees each block, after its parser has been taken.
+    fn remember(&mut self, _block: &str, _: &Cutting) {}
+
+    /// What it adds to the step context at the end of the input.
+    fn context(&self) -> Context {
+        Context::default()
+    }
 
     /// Called at the end of the input.
     fn warnings(&self) -> Vec<String> {
@@ -66,52 +72,6 @@ pub(super) trait Parser: Send + Sync {
 
     /// Takes up what [`Self::absent_fields`] said in an earlier execution.
     fn recall_absent(&self, _: &[String]) {}
-}
-
-pub(super) struct Files {
-    folder: PathBuf,
-    paths: Vec<PathBuf>,
-    pub encoding: &'static Encoding,
-    pub skip_lines: u64,
-    pub footer_lines: u64,
-}
-
-impl Files {
-    pub fn find(
-        step: &StepContext,
-        path: &Templated<String>,
-        encoding: &Option<Templated<&'static Encoding>>,
-    ) -> Result<Self> {
-        Ok(Self {
-            folder: step.folder().into(),
-            paths: step.inputs(path)?,
-            encoding: Templated::optional(encoding, step.scope())?.unwrap_or(encoding_rs::UTF_8),
-            skip_lines: 0,
-            footer_lines: 0,
-        })
-    }
-
-    pub fn with_margins(
-        self,
-        step: &StepContext,
-        above: &Option<Templated<u64>>,
-        below: &Option<Templated<u64>>,
-    ) -> Result<Self> {
-        let count = |option| Templated::optional(option, step.scope()).map(Option::unwrap_or_default);
-        Ok(Self { skip_lines: count(above)?, footer_lines: count(below)?, ..self })
-    }
-
-    pub fn count(&self) -> usize {
-        self.paths.len()
-    }
-
-    /// None past the last file.
-    pub fn open(&self, index: usize) -> Result<Option<TextFile>> {
-        let open = |path: &PathBuf| {
-            TextFile::open(path, store::shown(&self.folder, path).into(), self.encoding, self.footer_lines as usize)
-        };
-        self.paths.get(index).map(open).transpose()
-    }
 }
 
 /// The reader's checkpoint.
@@ -195,17 +155,20 @@ impl<F: Format> TextReader<F> {
     /// Lets a format with a memory see the current file up to the offset. False if it no longer can.
     fn replay_to(&mut self, offset: u64) -> bool {
         while F::HAS_MEMORY && self.current.offset() < offset {
-            let wanted = (offset - self.current.offset()).min(FRAME_BYTES as u64);
-            match self.format.whole_records(&mut self.current, wanted as usize) {
-                Ok(Some(length)) => self.current.consume(length),
-                ended => return ended.is_ok(),
-            }
+            let left = usize::try_from(offset - self.current.offset()).unwrap_or(usize::MAX);
+            let length = match self.format.whole_records(&mut self.current, left.min(FRAME_BYTES)) {
+                Ok(Some(length)) if self.current.window().is_char_boundary(length.min(left)) => length.min(left),
+                ended => return matches!(ended, Ok(None)),
+            };
+            let mut block = String::new();
+            let cutting = self.current.cut(length, &mut block);
+            self.format.remember(&block, &cutting);
         }
         true
     }
 
     fn resume(&mut self, position: &GlobPosition) -> Result<()> {
-        let in_glob = self.files.paths.len() > 1 || !position.finished.is_empty();
+        let in_glob = self.files.count() > 1 || !position.finished.is_empty();
         let differs = |name: &str| {
             changed(&if in_glob { format!("{name}, or the set of files before it,") } else { name.into() })
         };
@@ -226,7 +189,7 @@ impl<F: Format> TextReader<F> {
     }
 
     fn fraction(&self) -> f64 {
-        (self.finished.len() as f64 + self.current.fraction()) / self.files.paths.len() as f64
+        (self.finished.len() as f64 + self.current.fraction()) / self.files.count() as f64
     }
 
     fn context(&self) -> Context {
@@ -240,6 +203,7 @@ impl<F: Format> TextReader<F> {
             serde_json::to_value(GlobPosition { finished, current, absent_fields })
         };
         let mut context = self.context();
+        context.merge(&self.format.context());
         footer.into_iter().for_each(|footer| context.set("footer", footer));
         Ending::EndOfInput(Bookmark { checkpoint: Checkpoint::lazy(position), fraction: Some(1.0) }, context)
     }
@@ -266,10 +230,11 @@ impl<F: Format> Source for TextReader<F> {
                 let before = self.fraction();
                 let cutting = self.current.cut(length, &mut frame.unparsed);
                 let (parser, finished) = (self.format.parser(), self.finished.clone());
+                self.format.remember(&frame.unparsed, &cutting);
                 let fractions = before..self.fraction();
                 frame.block = Some(Box::new(TextBlock { parser, cutting, finished, fractions, length }));
                 self.has_records = true;
-                let is_last_file = self.finished.len() + 1 == self.files.paths.len();
+                let is_last_file = self.finished.len() + 1 == self.files.count();
                 if is_last_file && self.current.is_at_end() && self.current.window().is_empty() {
                     // A small input is then one frame, which needs no other thread.
                     if self.format.whole_records(&mut self.current, bytes)?.is_none() {

@@ -4,19 +4,26 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
+use super::notation::{FieldType, NEEDS_RECORD_LENGTH, Notation};
 use crate::{
     domain::{
         Conventions, DeclaredType, Error, ErrorKind, Result, Type, Value, short_number,
         text::{listing, name_key},
     },
-    expr::{Scope, Templated, cast},
-    item::{Fields, NewItem, cell::Cell},
+    expr::{FromText, Scope, Templated, cast},
+    item::{Fields, NewItem, cell::Cell, ebcdic::CodePage},
 };
 
 /// A title above the header may have this many lines, less one.
 pub(super) const HEADER_SEARCH_LINES: usize = 50;
 
-pub(super) type Types = IndexMap<String, Templated<DeclaredType>>;
+pub(super) type Types = IndexMap<String, Templated<FieldType>>;
+
+/// For a reader that has no bytes for a packed or a binary number.
+pub(super) fn require_text_types(types: &Types) -> Result<(), &'static str> {
+    let written = types.values().filter_map(|one| FieldType::from_text(one.template().source()).ok());
+    if written.filter_map(|one| one.notation).all(Notation::is_text) { Ok(()) } else { Err(NEEDS_RECORD_LENGTH) }
+}
 
 /// Declares a file reader's options: its own, and those that all have. serde's `flatten` would lose their positions.
 macro_rules! file_options {
@@ -28,7 +35,7 @@ macro_rules! file_options {
             /// A file, or a glob whose files are read in sorted order.
             path: Templated<String>,
             $($own)*
-            /// Types of fields: text, int, decimal, decimal(2), float, bool, date, date(%d/%m/%Y), timestamp.
+            /// Types of fields: text, int, decimal, decimal(2), float, bool, date, date(%d/%m/%Y), timestamp, implied(2), zoned(2).
             #[serde(default)]
             types: super::typing::Types,
             /// Texts that stand for null.
@@ -43,9 +50,9 @@ macro_rules! file_options {
         }
 
         impl Options {
-            fn typing(&self, scope: &dyn crate::expr::Scope) -> Result<Typing> {
+            fn typing(&self, types: &super::typing::Types, scope: &dyn crate::expr::Scope) -> Result<Typing> {
                 let marks = (Templated::optional(&self.decimal, scope)?, Templated::optional(&self.thousands, scope)?);
-                Typing::new(&self.types, &self.nulls, marks, scope)?.with_currency(Templated::optional(&self.currency, scope)?)
+                Typing::new(types, &self.nulls, marks, scope)?.with_currency(Templated::optional(&self.currency, scope)?)
             }
         }
     };
@@ -54,9 +61,11 @@ pub(super) use file_options;
 
 pub(super) struct Typing {
     /// By name key: the spelling in `types`, and the type.
-    declared: IndexMap<String, (String, DeclaredType)>,
+    declared: IndexMap<String, (String, FieldType)>,
     nulls: Vec<String>,
     conventions: Conventions,
+    /// The file's, if it is in EBCDIC.
+    code_page: Option<&'static CodePage>,
 }
 
 /// One field of the input.
@@ -64,6 +73,7 @@ pub(super) struct Typing {
 pub(super) struct Column {
     pub name: String,
     pub declared: Option<DeclaredType>,
+    pub notation: Option<Notation>,
     /// Whether its text passes through without being looked at.
     pub is_plain: bool,
     short_numbers: ShortNumbers,
@@ -97,6 +107,7 @@ impl Typing {
             declared: declared.collect::<Result<_>>()?,
             nulls: nulls.iter().map(|null| null.get(scope)).collect::<Result<_>>()?,
             conventions: Conventions { decimal, thousands, currency: None, zone: scope.zone() },
+            code_page: None,
         })
     }
 
@@ -113,8 +124,16 @@ impl Typing {
         Ok(self)
     }
 
+    pub fn with_code_page(self, code_page: Option<&'static CodePage>) -> Self {
+        Self { code_page, ..self }
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        !self.nulls.is_empty()
+    }
+
     pub fn declares_text(&self) -> bool {
-        self.declared.values().any(|(_, declared)| declared.kind == Type::Text)
+        self.declared.values().any(|(_, one)| one.declared.kind == Type::Text)
     }
 
     /// Whether `nulls` lists the text.
@@ -146,17 +165,19 @@ impl Typing {
     /// The columns for these names, spelt as in `types`.
     pub fn columns(&self, names: &[String]) -> Vec<Column> {
         let column = |name: &String| {
-            let (name, declared) =
-                self.declared.get(&name_key(name)).map_or((name, None), |(name, declared)| (name, Some(declared)));
+            let (name, declared, notation) = match self.declared.get(&name_key(name)) {
+                Some((name, FieldType { declared, notation })) => (name, Some(declared), *notation),
+                None => (name, None, None),
+            };
             let is_plain = self.nulls.is_empty() && declared.is_none_or(|declared| declared.kind == Type::Text);
-            let short_numbers = match declared.filter(|_| self.nulls.is_empty()) {
+            let short_numbers = match declared.filter(|_| self.nulls.is_empty() && notation.is_none()) {
                 Some(DeclaredType { kind: Type::Int, scale: None, format: None }) => ShortNumbers::Ints,
                 Some(DeclaredType { kind: Type::Decimal, scale, format: None }) => {
                     scale.map_or(ShortNumbers::Decimals, ShortNumbers::WithPlaces)
                 }
                 _ => ShortNumbers::None,
             };
-            Column { name: name.clone(), declared: declared.cloned(), is_plain, short_numbers }
+            Column { name: name.clone(), declared: declared.cloned(), notation, is_plain, short_numbers }
         };
         names.iter().map(column).collect()
     }
@@ -165,6 +186,9 @@ impl Typing {
     pub fn parse<'a>(&self, text: &'a str, column: &Column) -> Result<Value<'a>> {
         match &column.declared {
             _ if self.is_null(text) => Ok(Value::Null),
+            _ if let Some(notation) = column.notation => {
+                notation.of_text(text, self.code_page).map_err(|error| column.refuse(text, error))
+            }
             Some(declared) => self.conventions.parse(text, declared).map_err(|error| column.refuse(text, error)),
             None => Ok(text.into()),
         }
@@ -191,6 +215,7 @@ impl Typing {
         match (&value, &column.declared) {
             (Value::Text(_), _) if column.is_plain => Ok(value),
             (Value::Text(text), _) => self.parse(text, column).map(Value::into_owned),
+            _ if column.notation.is_some() => self.parse(&value.to_string(), column).map(Value::into_owned),
             (Value::Timestamp(instant), Some(declared)) if declared.kind == Type::Date => {
                 let clock = self.conventions.zone.clock(*instant).naive_local().to_string();
                 self.conventions
@@ -206,6 +231,11 @@ impl Typing {
 }
 
 impl Column {
+    /// Whether it is a packed or a binary number.
+    pub fn is_bytes(&self) -> bool {
+        self.notation.is_some_and(|notation| !notation.is_text())
+    }
+
     #[cold]
     pub fn locate(&self, error: Error) -> Error {
         error.at(format_args!("field `{}`", self.name))

@@ -14,7 +14,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{
     one_by_one::{ItemReader, OneByOne},
     source::{ReaderOptions, Source, Touched},
-    typing::{Column, HEADER_SEARCH_LINES, Typing, fields_of, file_options, header_names, positions_in},
+    typing::{
+        Column, HEADER_SEARCH_LINES, Typing, fields_of, file_options, header_names, positions_in, require_text_types,
+    },
 };
 use crate::{
     domain::{At, DeclaredType, Error, ErrorKind, Result, Type, Value},
@@ -80,7 +82,7 @@ pub(super) struct XlsxReader {
 
 impl Options {
     fn build(&self, step: &StepContext) -> Result<XlsxReader> {
-        let (scope, typing) = (step.scope(), self.typing(step.scope())?);
+        let (scope, typing) = (step.scope(), self.typing(&self.types, step.scope())?);
         let name = Templated::optional(&self.sheet, scope)?;
         Ok(XlsxReader {
             step: step.clone(),
@@ -260,5 +262,9 @@ impl ReaderOptions for Options {
 
     fn touches(&self) -> Touched<'_> {
         Touched::Files(&self.path)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        require_text_types(&self.types)
     }
 }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use declaration::{DECLARATION_BYTES, declared_encoding};
 use document::{Document, Pause};
-use encoding_rs::Encoding;
 use gather::{Gatherer, Search};
 use indexmap::{IndexMap, IndexSet};
 use items::{Items, SURVEYED_ITEMS};
@@ -20,11 +19,12 @@ use paths::{ColumnPath, ItemPath};
 use tokens::first_forbidden;
 
 use super::{
+    files::{Files, text_options},
     lines::count_line_breaks,
     source::{FRAME_BYTES, ReaderOptions, Source, Touched},
     text_file::{MAX_RECORD_BYTES, TextFile},
-    text_reader::{Files, Format, Parser, TextReader},
-    typing::{Typing, fields_of, file_options},
+    text_reader::{Format, Parser, TextReader},
+    typing::{Typing, fields_of, require_text_types},
 };
 use crate::{
     domain::{At, Error, ErrorKind, Result, Type, text::excerpt},
@@ -34,7 +34,7 @@ use crate::{
 
 const MAX_SURVEYED_FIELDS: usize = 10_000;
 
-file_options! {
+text_options! {
     /// The elements of an XML document that have some path.
     #[schemars(rename = "XmlReader")]
     {
@@ -43,8 +43,6 @@ file_options! {
         /// Each field's path from the item: `Amt`, `Amt/@Ccy`, `../Acct/Id`, or for a list `Ustrd[]`.
         /// Default: the attributes and text-only children of the first 1,000 items, and anything further is an error.
         columns: Option<IndexMap<String, Templated<ColumnPath>>>,
-        /// For a file whose declaration is wrong or names none. A byte order mark wins.
-        encoding: Option<Templated<&'static Encoding>>,
     }
 }
 
@@ -62,7 +60,7 @@ pub(super) struct Xml {
 
 impl ReaderOptions for Options {
     fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
-        let (scope, typing) = (step.scope(), Arc::new(self.typing(step.scope())?));
+        let (scope, typing) = (step.scope(), Arc::new(self.text_typing(&self.types, step.scope())?));
         let (mut search, mut names) = (Search::new(self.items.get(scope)?.into(), self.columns.is_some()), Vec::new());
         for (name, path) in self.columns.iter().flatten() {
             search.add(path.get(scope)?, names.len());
@@ -72,11 +70,15 @@ impl ReaderOptions for Options {
             typing.require(&names).at("`columns`")?;
         }
         let format = Xml::new(self.items.template().render(scope)?, self.encoding.is_none(), typing, search, &names);
-        Ok(Box::new(TextReader::new(Files::find(step, &self.path, &self.encoding)?, format)?))
+        Ok(Box::new(TextReader::new(self.files(step)?, format)?))
     }
 
     fn touches(&self) -> Touched<'_> {
         Touched::Files(&self.path)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        require_text_types(&self.types)
     }
 }
 

@@ -28,8 +28,8 @@ pub(crate) struct Options {
     units: Option<Templated<Units>>,
     /// Default: UTF-8.
     encoding: Option<Templated<OutputEncoding>>,
-    /// lf (default) or crlf.
-    line_ending: Option<Templated<LineEnding>>,
+    /// lf (default), crlf or none.
+    line_ending: Option<Templated<LineEnding<true>>>,
     /// A last line, evaluated when the step completes.
     footer: Option<Templated<String>>,
 }

@@ -10,13 +10,15 @@ use crate::{
     item::Item,
 };
 
-pub(crate) struct LineEnding(&'static str);
+pub(crate) struct LineEnding<const MAY_BE_NONE: bool = false>(&'static str);
 
-impl FromText for LineEnding {
+impl<const MAY_BE_NONE: bool> FromText for LineEnding<MAY_BE_NONE> {
     fn from_text(text: &str) -> Result<Self, String> {
         match text.to_lowercase().as_str() {
             "lf" => Ok(Self("\n")),
             "crlf" => Ok(Self("\r\n")),
+            "none" if MAY_BE_NONE => Ok(Self("")),
+            _ if MAY_BE_NONE => Err(format!("`{text}` is not a line ending; choose lf, crlf or none")),
             _ => Err(format!("`{text}` is not a line ending; choose lf or crlf")),
         }
     }
@@ -35,9 +37,9 @@ impl Default for TextStyle {
 }
 
 impl TextStyle {
-    pub fn new(
+    pub fn new<const MAY_BE_NONE: bool>(
         encoding: &Option<Templated<OutputEncoding>>,
-        line_ending: &Option<Templated<LineEnding>>,
+        line_ending: &Option<Templated<LineEnding<MAY_BE_NONE>>>,
         footer: &Option<Templated<String>>,
         scope: &dyn Scope,
     ) -> Result<Self> {

@@ -39,12 +39,12 @@ pub(super) struct ParquetFile {
 
 impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let input = Input::open(path)?;
+        let (input, handle) = Input::with_handle(path)?;
         let options = ReadOptionsBuilder::new()
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let reader = guard(|| Ok(SerializedFileReader::new_with_options(input.handle()?, options.build())?));
+        let reader = guard(|| Ok(SerializedFileReader::new_with_options(handle, options.build())?));
         let reader = reader.at("it is no Parquet file, or is cut short")?;
         let (nodes, leaves, group) = Default::default();
         Ok(Self { input, reader, nodes, leaves, groups_begun: 0, group, rows_left_in_group: 0, rows_read: 0 })

@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
 use crate::{
     domain::{Error, Result},
     expr::FromText,
+    item::ebcdic::{CodePage, NEW_LINE},
 };
 
 #[derive(Clone, Copy)]
@@ -16,6 +17,7 @@ pub(crate) enum OutputEncoding {
     Utf16 { is_big_endian: bool },
     Whole(&'static Encoding),
     Part(&'static Subset, &'static Encoding),
+    Ebcdic(&'static CodePage),
 }
 
 /// An encoding that the web replaces by a wider one.
@@ -77,6 +79,9 @@ static SUBSETS: [Subset; 9] = [
 
 impl FromText for OutputEncoding {
     fn from_text(label: &str) -> Result<Self, String> {
+        if let Some(page) = CodePage::named(label) {
+            return Ok(Self::Ebcdic(page));
+        }
         let encoding = <&'static Encoding>::from_text(label)?;
         let key: String = label.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect();
         Ok(match SUBSETS.iter().find(|subset| subset.labels.contains(&key.as_str())) {
@@ -119,6 +124,8 @@ impl OutputEncoding {
                 Some(text.encode_utf16().flat_map(to_bytes).collect())
             }
             Self::Whole(encoding) => reversibly(encoding, text),
+            // That character would end the line, where no writer knows of it.
+            Self::Ebcdic(page) => text.chars().map(|c| page.byte(c).filter(|_| c != NEW_LINE)).collect(),
             Self::Part(..) if text.is_ascii() => Some(text.as_bytes().into()),
             Self::Part(subset, wider) => {
                 let (mut bytes, mut buffer) = (Vec::with_capacity(text.len()), [0; 4]);
@@ -142,6 +149,7 @@ impl OutputEncoding {
         let (name, wider) = match self {
             Self::Part(subset, wider) if reversibly(wider, &lost.to_string()).is_some() => (subset.name, subset.wider),
             Self::Part(subset, _) => (subset.name, "utf-8"),
+            Self::Ebcdic(page) => (page.name, if lost == '€' { "ibm1140" } else { "utf-8" }),
             Self::Whole(encoding) => (encoding.name(), "utf-8"),
             Self::Utf8 | Self::Utf16 { .. } => ("Unicode", "utf-8"),
         };

@@ -1,0 +1,84 @@
+//! Delimited text with several kinds of record, and so with no header.
+
+use std::{
+    borrow::Cow,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use super::{
+    csv_syntax::{FieldSpan, Splitter, Syntax, quote_error},
+    kinds::Kind,
+    multi_record::{Layout, Written},
+    text_file::Cutting,
+};
+use crate::domain::{Error, Result, Value, text::counted};
+
+pub(super) struct CsvKinds {
+    syntax: Syntax,
+    is_delimiter_set: bool,
+    /// Whether a record looked as if it had another delimiter. Since it may have fewer values, that is no error.
+    doubts_delimiter: AtomicBool,
+}
+
+impl CsvKinds {
+    pub fn new(syntax: Syntax, is_delimiter_set: bool) -> Self {
+        Self { syntax, is_delimiter_set, doubts_delimiter: AtomicBool::new(false) }
+    }
+}
+
+impl Layout for CsvKinds {
+    fn whole_records(&self, bytes: &[u8]) -> usize {
+        self.syntax.whole_records(bytes, &mut Vec::new())
+    }
+
+    fn for_each(&self, block: &str, cutting: &Cutting, mut take: impl FnMut(Written) -> Result<()>) -> Result<()> {
+        let mut splitter = Splitter::new(self.syntax, block.as_bytes(), true);
+        let (mut start, mut line, mut fields) = (0, cutting.line, Vec::new());
+        while let Some(record) = splitter.split(&mut fields) {
+            let (place, text) = (start..record.end, &block[start..record.end]);
+            if !self.syntax.is_empty_row(text.as_bytes()) {
+                let flaw = match record.fault {
+                    Some(fault) => Err(quote_error(fault, &record, text, cutting, line)),
+                    None => cutting.check(place.clone(), line),
+                };
+                take(Written { place, line, flaw })?;
+            }
+            (start, line) = (record.next, line + record.inner_lines + 1);
+        }
+        Ok(())
+    }
+
+    fn values<'a>(
+        &self,
+        record: &'a str,
+        (_, Kind { name, typing, columns, .. }): (usize, &Kind),
+        _: &Cutting,
+        values: &mut Vec<Value<'a>>,
+    ) -> Result<()> {
+        let mut fields = Vec::with_capacity(columns.len());
+        Splitter::new(self.syntax, record.as_bytes(), true).split(&mut fields);
+        if fields.len() > columns.len() {
+            let (found, wanted) = (counted(fields.len() as u64, "field"), columns.len());
+            return Err(Error::parse(format_args!("wrong number of fields: found {found}, and `{name}` has {wanted}")));
+        }
+        let has_other_delimiter =
+            |first: &FieldSpan| !first.is_quoted && record[first.span.range()].contains([';', '\t', '|']);
+        if !self.is_delimiter_set && fields.len() < columns.len() && fields.first().is_some_and(has_other_delimiter) {
+            self.doubts_delimiter.store(true, Ordering::Relaxed);
+        }
+        for (at, column) in columns.iter().enumerate() {
+            values.push(match fields.get(at).map(|field| self.syntax.text(record, *field)) {
+                None => Value::Null,
+                Some(Cow::Borrowed(text)) => typing.parse(text, column)?,
+                Some(Cow::Owned(text)) => typing.parse(&text, column)?.into_owned(),
+            });
+        }
+        Ok(())
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let doubt =
+            "a record has too few values, and `;`, `|` or a tab in its first; if that parts them, set `delimiter`";
+        self.doubts_delimiter.load(Ordering::Relaxed).then(|| doubt.into()).into_iter().collect()
+    }
+}
