@@ -22,6 +22,8 @@ const FILES: &[(&str, &[u8])] = embedded![
     "assets/data/orders/apac.csv",
     "assets/data/orders/emea.csv",
     "assets/data/product-groups.csv",
+    "assets/data/statement-camt053.xml",
+    "assets/data/statement-records.txt",
     "assets/data/stock-clean.csv",
     "assets/data/stock-damaged.csv",
     "assets/data/tariffs.csv",
@@ -38,6 +40,7 @@ const FILES: &[(&str, &[u8])] = embedded![
     "jobs/reconcile.yaml",
     "jobs/restart.yaml",
     "jobs/split.yaml",
+    "jobs/statement.yaml",
 ];
 
 /// A file that someone has changed is never overwritten.

@@ -227,3 +227,19 @@ fn reconcile_routes_to_three_files_and_has_its_own_exit_code() {
     sandbox.write("assets/data/ledger.csv", "reference,posted_on,account,amount\nINV-1,2026-03-02,EM-001,10.5\n");
     assert_eq!(run(&sandbox, "reconcile", &[], 0).outcome(), "COMPLETED/BALANCED");
 }
+
+#[test]
+fn statement_gives_the_same_rows_from_records_and_from_camt() {
+    let sandbox = examples();
+    run(&sandbox, "statement", &[], 0).assert_counts("from_camt", "metrics", &[("write", 6)]);
+    let rows = sandbox.read("out/statement/from-records.csv");
+    assert_eq!(rows, sandbox.read("out/statement/from-camt.csv"));
+    assert_mentions(
+        &rows,
+        &["4711,EUR,2026-03-02,INV-26101,1249.00,Müller & Söhne KG\n", "4712,EUR,2026-03-04,REF-26088,-219.99,"],
+    );
+
+    let records = sandbox.read("assets/data/statement-records.txt");
+    sandbox.write("assets/data/statement-records.txt", &records[..records.rfind("\nT").unwrap()]);
+    assert_mentions(run(&sandbox, "statement", &[], 1).message(), &["trailer"]);
+}
