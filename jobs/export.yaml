@@ -5,6 +5,16 @@
 name: export
 description: Export new orders, from the watermark that the last run left
 
+# `batch-tui scheduler` or `due` runs it every quarter of an hour. `run` works as for any job.
+schedule:
+  cron: "*/15 * * * *"
+  # Each export starts where the one before ended, so none may overtake one that has failed.
+  in_order: true
+  restart:
+    limit: 3
+    after: 1m
+  deadline: 10m
+
 steps:
   # Stands in for the application that takes orders.
   - id: take_orders

@@ -37,6 +37,7 @@ mod expr;
 mod item;
 mod process;
 mod repository;
+mod schedule;
 mod store;
 mod task;
 

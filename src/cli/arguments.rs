@@ -1,10 +1,21 @@
 //! The command line. Its doc comments are the text of `--help`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
+use chrono::{Datelike, NaiveDate, SubsecRound};
 use clap::{Args, Parser, Subcommand};
 
-use crate::{domain::Status, expr::FromText};
+use crate::{
+    domain::{
+        Conventions, Status, Type, Value, Zone,
+        schedule::{Time, parse_day},
+    },
+    expr::FromText,
+    schedule::Task,
+};
+
+/// Where job files are, unless a command is told otherwise.
+pub(super) const JOBS_FOLDER: &str = "jobs";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,6 +24,7 @@ Examples:
   batch-tui                                  browse the history
   batch-tui run orders.yaml day=2026-12-25   run in the foreground, as from cron
   batch-tui restart orders                   continue the job's latest execution
+  batch-tui scheduler demo/jobs              run jobs by their schedules
 
 Exit codes:
   0 completed   1 failed   2 bad usage, job file or parameters   3 stopped
@@ -49,7 +61,7 @@ impl Arguments {
         matches!(
             &self.command,
             Some(Command::Run { launch, .. } | Command::Restart { launch, .. } | Command::Rerun { launch, .. }) if launch.detached
-        )
+        ) || matches!(&self.command, Some(Command::Backfill(options)) if options.detached)
     }
 }
 
@@ -76,6 +88,49 @@ pub(super) struct Launch {
 pub(super) struct Execution {
     /// An execution's id, or a job's name for its latest execution
     pub execution: String,
+}
+
+#[derive(Args)]
+pub(super) struct Looking {
+    /// Where the job files are; its subfolders count too
+    #[arg(default_value = JOBS_FOLDER)]
+    pub folder: PathBuf,
+    /// How many runs this process has under way at a time
+    #[arg(long, default_value = "4", value_name = "N", value_parser = NonZeroUsize::from_text)]
+    pub max_runs: NonZeroUsize,
+}
+
+#[derive(Args)]
+pub(super) struct BackfillOptions {
+    /// The job file
+    #[arg(value_name = "JOB.yaml")]
+    pub file: PathBuf,
+    /// The first day, in the job's time zone
+    #[arg(long, value_name = "DAY", value_parser = parse_day)]
+    pub from: NaiveDate,
+    /// The last day, which is included
+    #[arg(long, value_name = "DAY", value_parser = parse_day)]
+    pub to: NaiveDate,
+    #[command(flatten)]
+    pub params: Params,
+    /// Only list what would be done
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Run completed slots again
+    #[arg(long)]
+    pub rerun: bool,
+    /// Go on after a slot has failed
+    #[arg(long)]
+    pub keep_going: bool,
+    /// For the console: leave the terminal, and print only each execution's id
+    #[arg(long, hide = true)]
+    pub detached: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ScheduledJob {
+    /// A scheduled job's name, or its file
+    pub job: String,
 }
 
 #[derive(Subcommand)]
@@ -124,6 +179,42 @@ pub(super) enum Command {
     /// Give up a failed or stopped execution for good, and remove its half-written files
     #[command(after_help = "Example:\n  batch-tui abandon 42")]
     Abandon(Execution),
+    /// Run the scheduled slots that are due, wait for them, and exit
+    #[command(after_help = "Examples:\n  batch-tui due /srv/jobs\n  batch-tui due --dry-run --now '2026-12-25 06:00'")]
+    Due {
+        #[command(flatten)]
+        looking: Looking,
+        /// Judge slots as if it were this time; what follows is recorded, unless it is a dry run
+        #[arg(long, value_name = "TIME", value_parser = moment)]
+        now: Option<Time>,
+        /// Only list what would be done if every run completed
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Run scheduled slots as they come due, until interrupted
+    #[command(after_help = "Example:\n  batch-tui scheduler /srv/jobs --max-runs 8")]
+    Scheduler(Looking),
+    /// Run a job's slots of some past days, oldest first
+    #[command(
+        after_help = "Example:\n  batch-tui backfill jobs/close.yaml --from 2026-03-01 --to 2026-03-07 --dry-run"
+    )]
+    Backfill(BackfillOptions),
+    /// List the schedules, with their last and next slots
+    #[command(after_help = "Example:\n  batch-tui schedules /srv/jobs")]
+    Schedules {
+        /// Where the job files are; its subfolders count too
+        #[arg(default_value = JOBS_FOLDER)]
+        folder: PathBuf,
+        /// Show them as a look at this time would find them
+        #[arg(long, value_name = "TIME", value_parser = moment)]
+        now: Option<Time>,
+    },
+    /// Have a job's slots missed until it is resumed
+    #[command(after_help = "Example:\n  batch-tui pause close")]
+    Pause(ScheduledJob),
+    /// Let a paused job's slots run again
+    #[command(after_help = "Example:\n  batch-tui resume close")]
+    Resume(ScheduledJob),
     /// List executions, newest first
     #[command(after_help = "Example:\n  batch-tui list orders --status failed --limit 5")]
     List {
@@ -220,6 +311,22 @@ pub(super) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Run one remote partition; `remote` starts this by itself
     Worker,
+    /// Launch one slot, or call its `on_late`; `due` and `scheduler` start this by themselves
+    #[command(hide = true)]
+    SlotTask {
+        file: PathBuf,
+        #[arg(value_parser = |json: &str| serde_json::from_str::<Task>(json))]
+        task: Task,
+    },
+}
+
+/// Without an offset it is this machine's time.
+fn moment(text: &str) -> Result<Time, String> {
+    match Conventions::plain(Zone::default()).parse(text, &Type::Timestamp.into()) {
+        Ok(Value::Timestamp(time)) if (1970..9999).contains(&time.year()) => Ok(time.trunc_subsecs(3)),
+        Ok(_) => Err("give a time from 1970 on, like 2026-12-25T02:30:00Z".into()),
+        Err(error) => Err(format!("{}; write it like 2026-12-25T02:30:00Z", error.message())),
+    }
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), String> {

@@ -34,18 +34,22 @@ pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>,
         });
         return Ok(());
     }
+    let has_slots = executions.iter().any(|execution| execution.slot.is_some());
     let row = |execution: &JobExecution| {
-        vec![
+        let mut row = vec![
             execution.id.to_string(),
             execution.job.clone(),
             status_label(execution.status),
             summary::own_exit_status(execution.status, &execution.exit_status),
             summary::local_time(execution.started_at),
             elapsed(execution.duration(now())),
-            shorten(&summary::pairs(&execution.params), 80).into_owned(),
-        ]
+        ];
+        row.extend(has_slots.then(|| execution.slot.map(summary::local_time).unwrap_or_default()));
+        row.push(shorten(&summary::pairs(&execution.params), 80).into_owned());
+        row
     };
-    let header = ["ID", "JOB", "STATUS", "EXIT STATUS", "BEGAN", "TIME", "PARAMETERS"];
+    let mut header = vec!["ID", "JOB", "STATUS", "EXIT STATUS", "BEGAN", "TIME", "SLOT", "PARAMETERS"];
+    header.retain(|column| has_slots || *column != "SLOT");
     print(&table(&header, &executions.iter().map(row).collect::<Vec<_>>(), |column| column == 0 || column == 5))
 }
 

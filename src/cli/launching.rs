@@ -1,4 +1,4 @@
-//! What `run`, `restart` and `rerun` share: signals, progress, the summary and the exit code.
+//! What the commands that launch a job share: signals, progress, the summary and the exit code.
 
 use std::sync::{Arc, mpsc};
 
@@ -14,7 +14,7 @@ use super::{
     progress, summary,
 };
 use crate::{
-    domain::{At, Status},
+    domain::{At, JobExecution, Status},
     engine::{Given, Launched, Operator},
 };
 
@@ -23,26 +23,14 @@ pub(super) fn run(
     options: &Launch,
     launch: impl FnOnce(&Operator, &Given) -> CommandResult<Launched>,
 ) -> CommandResult {
-    if options.detached {
-        // In a session of its own, losing the terminal can't reach the run.
-        let _ = rustix::process::setsid();
-    }
-    let operator = Operator { is_local: options.local, ..session.operator()? };
-    stop_on_signals(&operator, options.detached).at("can't handle signals")?;
+    let operator = Operator { is_local: options.local, ..stoppable_operator(session, options.detached)? };
     let launched = launch(&operator, &Given::here(options.params.params.clone()))?;
-    let (job, id) = (launched.job.clone(), launched.execution.id);
+    let job = launched.job.clone();
     let execution = if options.detached {
-        let _ = print(&format!("{id}\n"));
-        launched.execute()?
+        execute_detached(launched)?
     } else {
         job.warnings.iter().for_each(note);
-        note(summary::title(&launched.execution));
-        let (running, ended) = mpsc::channel::<()>();
-        let execution = std::thread::scope(|threads| {
-            threads.spawn(|| progress::watch(&operator.repository, id, ended));
-            let _running = running;
-            launched.execute()
-        })?;
+        let execution = execute_in_view(&operator, launched)?;
         // The job's outcome decides the exit code, even if it can't be printed.
         let printed =
             if session.json { print_json(&execution.to_json(true)) } else { print(&summary::render(&execution)) };
@@ -55,6 +43,32 @@ pub(super) fn run(
         Status::Stopped => 3,
         _ => 1,
     })
+}
+
+/// One whose runs a signal stops.
+pub(super) fn stoppable_operator(session: &Session, is_detached: bool) -> CommandResult<Operator> {
+    if is_detached {
+        // In a session of its own, losing the terminal can't reach the run.
+        let _ = rustix::process::setsid();
+    }
+    let operator = session.operator()?;
+    stop_on_signals(&operator, is_detached).at("can't handle signals")?;
+    Ok(operator)
+}
+
+pub(super) fn execute_detached(launched: Launched) -> CommandResult<JobExecution> {
+    let _ = print(&format!("{}\n", launched.execution.id));
+    Ok(launched.execute()?)
+}
+
+pub(super) fn execute_in_view(operator: &Operator, launched: Launched) -> CommandResult<JobExecution> {
+    note(summary::title(&launched.execution));
+    let (id, (running, ended)) = (launched.execution.id, mpsc::channel::<()>());
+    Ok(std::thread::scope(|threads| {
+        threads.spawn(|| progress::watch(&operator.repository, id, ended));
+        let _running = running;
+        launched.execute()
+    })?)
 }
 
 /// The first signal stops after the current chunk, and the second at once.

@@ -1,11 +1,11 @@
-//! Each job's last outcome, in Prometheus's text format.
+//! Each job's last outcome and how its schedule stands, in Prometheus's text format.
 
 use crate::{
-    domain::{JobExecution, Metrics, Result, Status, now},
-    repository::{Filter, Repository},
+    domain::{JobExecution, Metrics, Result, Status, now, schedule::Time},
+    repository::{Filter, Repository, Tables},
 };
 
-const FAMILIES: [(&str, &str); 7] = [
+const FAMILIES: [(&str, &str); 11] = [
     ("running", "Executions of the job that are running."),
     ("last_status", "Always 1; the labels give the outcome of the job's last execution that has ended."),
     ("last_success", "1 if that execution completed, and otherwise 0."),
@@ -13,7 +13,13 @@ const FAMILIES: [(&str, &str); 7] = [
     ("last_end_timestamp_seconds", "When that execution ended."),
     ("last_success_timestamp_seconds", "When the job last completed."),
     ("last_counts", "That execution's metrics, added over its steps."),
+    ("oldest_running_timestamp_seconds", "When the oldest of the job's running executions began."),
+    ("next_slot_timestamp_seconds", "The job's next slot, as of the last look at its schedule."),
+    ("late_slots", "Slots that are past their deadline, and have yet to complete."),
+    ("missed_slots", "Slots that were missed, and have not been backfilled."),
 ];
+
+const LAST_LOOK: &str = "batch_tui_scheduler_last_look_timestamp_seconds";
 
 fn label(text: &str) -> String {
     format!(
@@ -22,57 +28,94 @@ fn label(text: &str) -> String {
     )
 }
 
-fn end_seconds(execution: &JobExecution) -> f64 {
-    execution.ended_at.unwrap_or_default().timestamp_millis() as f64 / 1000.0
+fn seconds(time: Time) -> f64 {
+    time.timestamp_millis() as f64 / 1000.0
+}
+
+/// Each with its family and its labels.
+#[derive(Default)]
+struct Samples(Vec<(&'static str, String, f64)>);
+
+impl Samples {
+    fn add(&mut self, family: &'static str, job: &str, value: f64) {
+        self.add_labelled(family, job, "", value);
+    }
+
+    fn add_labelled(&mut self, family: &'static str, job: &str, more: &str, value: f64) {
+        // Prometheus puts its own `job` label on whatever it scrapes.
+        self.0.push((family, format!("job_name={}{more}", label(job)), value));
+    }
+
+    fn add_executions(&mut self, tables: &Tables) -> Result<()> {
+        let all_running = tables.running()?;
+        for (name, _) in tables.jobs()? {
+            let running: Vec<_> = all_running.iter().filter(|execution| execution.job == name).collect();
+            self.add("running", &name, running.len() as f64);
+            if let Some(oldest) = running.last() {
+                self.add("oldest_running_timestamp_seconds", &name, seconds(oldest.started_at));
+            }
+            let newest =
+                tables.executions(&Filter { job: Some(&name), limit: running.len() + 1, ..Filter::default() })?;
+            if let Some(last) = newest.iter().find(|execution| !execution.status.is_running()) {
+                self.add_last(tables, last)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_last(&mut self, tables: &Tables, last: &JobExecution) -> Result<()> {
+        let (name, end) = (&last.job, |execution: &JobExecution| seconds(execution.ended_at.unwrap_or_default()));
+        let outcome = format!(",status={},exit_status={}", label(last.status.as_str()), label(&last.exit_status));
+        self.add_labelled("last_status", name, &outcome, 1.0);
+        self.add("last_success", name, f64::from(last.status == Status::Completed));
+        self.add("last_duration_seconds", name, last.duration(now()).as_secs_f64());
+        self.add("last_end_timestamp_seconds", name, end(last));
+        for success in
+            tables.executions(&Filter { job: Some(name), status: Some(Status::Completed), limit: 1, before: None })?
+        {
+            self.add("last_success_timestamp_seconds", name, end(&success));
+        }
+        let steps = tables.steps_changed(last.id, 0)?.0;
+        let total = steps
+            .iter()
+            .filter(|step| step.partition_of.is_none())
+            .fold(Metrics::default(), |sum, step| sum + step.metrics);
+        for (metric, count) in total.named() {
+            self.add_labelled("last_counts", name, &format!(",metric={}", label(metric)), count as f64);
+        }
+        Ok(())
+    }
+
+    /// Gives the time of the last look.
+    fn add_schedules(&mut self, tables: &Tables) -> Result<Option<Time>> {
+        let (seen, late, missed) = (tables.seen_schedules()?, tables.late_slot_counts()?, tables.missed_slot_counts()?);
+        for (name, schedule) in seen.iter().filter(|(_, schedule)| schedule.file.is_some()) {
+            if let Some(next) = schedule.next_slot {
+                self.add("next_slot_timestamp_seconds", name, seconds(next));
+            }
+            self.add("late_slots", name, *late.get(name).unwrap_or(&0) as f64);
+            self.add("missed_slots", name, *missed.get(name).unwrap_or(&0) as f64);
+        }
+        Ok(seen.values().map(|schedule| schedule.looked_at).max())
+    }
+}
+
+fn heading(name: &str, help: &str) -> String {
+    format!("# HELP {name} {help}\n# TYPE {name} gauge\n")
 }
 
 pub(super) fn render(repository: &Repository) -> Result<String> {
-    let mut samples: Vec<(&str, String, f64)> = Vec::new();
-    repository.read(|tables| {
-        let all_running = tables.running()?;
-        for (name, _) in tables.jobs()? {
-            // Prometheus puts its own `job` label on whatever it scrapes.
-            let mut add =
-                |family, more: String, value| samples.push((family, format!("job_name={}{more}", label(&name)), value));
-            let running = all_running.iter().filter(|execution| execution.job == name).count();
-            add("running", String::new(), running as f64);
-            let newest = tables.executions(&Filter { job: Some(&name), limit: running + 1, ..Filter::default() })?;
-            let Some(last) = newest.iter().find(|execution| !execution.status.is_running()) else { continue };
-            add(
-                "last_status",
-                format!(",status={},exit_status={}", label(last.status.as_str()), label(&last.exit_status)),
-                1.0,
-            );
-            add("last_success", String::new(), f64::from(last.status == Status::Completed));
-            add("last_duration_seconds", String::new(), last.duration(now()).as_secs_f64());
-            add("last_end_timestamp_seconds", String::new(), end_seconds(last));
-            let completed = tables.executions(&Filter {
-                job: Some(&name),
-                status: Some(Status::Completed),
-                limit: 1,
-                before: None,
-            })?;
-            completed
-                .iter()
-                .for_each(|success| add("last_success_timestamp_seconds", String::new(), end_seconds(success)));
-            let steps = tables.steps_changed(last.id, 0)?.0;
-            let total = steps
-                .iter()
-                .filter(|step| step.partition_of.is_none())
-                .fold(Metrics::default(), |sum, step| sum + step.metrics);
-            total
-                .named()
-                .for_each(|(metric, count)| add("last_counts", format!(",metric={}", label(metric)), count as f64));
-        }
-        Ok(())
-    })?;
-    let family = |(family, help): &(&str, &str)| {
+    let mut samples = Samples::default();
+    let last_look =
+        repository.read(|tables| samples.add_executions(tables).and_then(|()| samples.add_schedules(tables)))?;
+    let mut text = String::new();
+    for (family, help) in FAMILIES {
         let name = format!("batch_tui_job_{family}");
-        let lines = samples
-            .iter()
-            .filter(|sample| sample.0 == *family)
-            .map(|(_, labels, value)| format!("{name}{{{labels}}} {value}\n"));
-        format!("# HELP {name} {help}\n# TYPE {name} gauge\n{}", lines.collect::<String>())
-    };
-    Ok(FAMILIES.iter().map(family).collect())
+        text += &heading(&name, help);
+        let of_family = samples.0.iter().filter(|sample| sample.0 == family);
+        text.extend(of_family.map(|(_, labels, value)| format!("{name}{{{labels}}} {value}\n")));
+    }
+    text += &heading(LAST_LOOK, "When `due` or `scheduler` last looked at a schedule.");
+    text.extend(last_look.map(|time| format!("{LAST_LOOK} {}\n", seconds(time))));
+    Ok(text)
 }

@@ -2,6 +2,7 @@
 
 mod advice;
 mod arguments;
+mod backfill;
 mod graph;
 mod history;
 mod init;
@@ -10,15 +11,19 @@ mod launching;
 mod metrics;
 mod output;
 mod progress;
+mod schedules;
+mod scheduling;
+mod slot_lines;
 mod summary;
 
 use std::{
+    ffi::OsString,
     io::{BufReader, IsTerminal},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use arguments::{Arguments, Command, Launch};
+use arguments::{Arguments, Command, JOBS_FOLDER, Launch};
 use clap::{
     CommandFactory, Parser,
     error::{ContextKind, ErrorKind},
@@ -57,11 +62,12 @@ pub fn main(registry: Registry) -> ExitCode {
 
 /// clap would take a misspelt command for a job file, and complain about the word after it.
 fn parse_arguments() -> CommandResult<Arguments> {
-    Arguments::try_parse().or_else(|error| {
+    Arguments::try_parse_from(with_folder_for_command(std::env::args_os().collect())).or_else(|error| {
         let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let is_command = |word: &str| word.starts_with('-') || Arguments::command().find_subcommand(word).is_some();
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-        let takes_params = words.iter().any(|word| matches!(&**word, "run" | "restart" | "rerun" | "preview"));
+        let takes_params =
+            words.iter().any(|word| matches!(&**word, "run" | "restart" | "rerun" | "preview" | "backfill"));
         let has_value = |flag: &String| {
             let is_followed = words.windows(2).any(|pair| pair[0] == *flag && !pair[1].starts_with('-'));
             words.iter().any(|word| word.starts_with(&format!("{flag}=")))
@@ -83,13 +89,29 @@ fn parse_arguments() -> CommandResult<Arguments> {
     })
 }
 
+/// Version 0.1.0 opened the console on a folder of any of these names, and such a command line still does.
+fn with_folder_for_command(mut words: Vec<OsString>) -> Vec<OsString> {
+    let is_console_option = |at: &usize| {
+        words[*at - 1] == "--db"
+            || matches!(words[*at].as_encoded_bytes(), b"--db" | b"--read-only" | [b'-', b'-', b'd', b'b', b'=', ..])
+    };
+    if let [only] = (1..words.len()).filter(|at| !is_console_option(at)).collect::<Vec<_>>()[..]
+        && ["due", "scheduler", "backfill", "schedules", "pause", "resume"].iter().any(|name| words[only] == *name)
+        && Path::new(&words[only]).is_dir()
+    {
+        words[only] = Path::new(".").join(&words[only]).into();
+    }
+    words
+}
+
 fn is_no_path(word: &Path) -> bool {
     !word.exists() && word.extension().is_none()
 }
 
 fn unknown_word(word: &str) -> OperatorError {
     let commands = Arguments::command();
-    let hint = suggest(word, commands.get_subcommands().map(clap::Command::get_name));
+    let hint =
+        suggest(word, commands.get_subcommands().filter(|command| !command.is_hide_set()).map(clap::Command::get_name));
     OperatorError::invalid(format_args!("`{word}` is not a job file, a folder or a command; {hint}"))
 }
 
@@ -162,6 +184,13 @@ fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
         }
         Command::Stop(execution) => history::change(&session, &execution.execution, Operator::stop),
         Command::Abandon(execution) => history::change(&session, &execution.execution, Operator::abandon),
+        Command::Due { looking, now, dry_run } => return scheduling::due(&session, &looking, now, dry_run),
+        Command::Scheduler(looking) => return scheduling::scheduler(&session, &looking),
+        Command::Backfill(options) => return backfill::run(&session, &options),
+        Command::Schedules { folder, now } => schedules::list(&session, &folder, now),
+        Command::Pause(named) => schedules::set_paused(&session, &named.job, true),
+        Command::Resume(named) => schedules::set_paused(&session, &named.job, false),
+        Command::SlotTask { file, task } => scheduling::perform(&session, &file, &task),
         Command::List { job, status, limit } => history::list(&session, job.as_deref(), status, limit),
         Command::Show(execution) => history::show(&session, &execution.execution),
         Command::Logs { execution, step, follow } => {
@@ -203,8 +232,15 @@ fn open_console(
             return session.run(&file, &Launch { params, ..Launch::default() });
         }
         Some(file) => (Some(session.load(&file)?.folder().into()), Some((file, params.params))),
-        None => (Some(PathBuf::from("jobs")).filter(|folder| folder.is_dir()), None),
+        None => (Some(PathBuf::from(JOBS_FOLDER)).filter(|folder| folder.is_dir()), None),
     };
+    let name = folder.as_ref().and_then(|folder| folder.strip_prefix(".").ok()?.to_str());
+    if let Some(name) = name.filter(|name| !has_terminal && matches!(*name, "due" | "scheduler" | "schedules")) {
+        return Err(OperatorError::invalid(format_args!(
+            "`{name}` alone opens the folder of that name, and the console needs a terminal; for the command, write \
+             `batch-tui {name} FOLDER`"
+        )));
+    }
     if !has_terminal {
         return Err(OperatorError::invalid(
             "the console needs a terminal; without one, use `batch-tui list`, `show` or `run` (see --help)",

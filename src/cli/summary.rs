@@ -4,7 +4,7 @@ use chrono::{DateTime, Local, Utc};
 
 use super::output::{paint, status_label, table};
 use crate::domain::{
-    Context, JobExecution, Status, StepExecution, now,
+    Context, JobExecution, Status, StepExecution, Zone, now,
     text::{elapsed, grouped, printable, printable_lines},
 };
 
@@ -19,6 +19,7 @@ pub(super) fn pairs(context: &Context) -> String {
 /// "#42 orders · day=2026-12-25 · restart of #41"
 pub(super) fn title(execution: &JobExecution) -> String {
     let mut parts = vec![format!("#{} {}", execution.id, execution.job)];
+    parts.extend(execution.slot.map(|slot| format!("slot {}", Zone::default().label(slot))));
     parts.extend((!execution.params.is_empty()).then(|| pairs(&execution.params)));
     parts.extend(execution.restart_of.map(|id| format!("restart of #{id}")));
     parts.extend(execution.parent_id.map(|id| format!("child of #{id}")));

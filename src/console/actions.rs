@@ -3,7 +3,10 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
+use chrono::NaiveDate;
+
 use super::{
+    backfill::{self, BackfillDraft},
     catalog::{Checked, JobFile},
     form::Form,
     request::{ActionRequest, Verb},
@@ -13,6 +16,7 @@ use crate::{
     domain::{Error, JobExecution, MASK, Result, Status, StepPath, text::listing},
     engine::{OperatorError, WayOn, guards},
     repository::{Repository, Tables},
+    schedule::ListedFile,
 };
 
 pub(super) enum Vetted {
@@ -61,6 +65,11 @@ impl Vetter<'_> {
     pub fn vet(&self, request: ActionRequest) -> Vetted {
         let vetted = self.repository.read(|tables| match request.verb.clone() {
             Verb::Open(file) | Verb::Start(file) => self.start(tables, file, request),
+            Verb::Backfill(file, day) => self.backfill(file, day, request),
+            Verb::TogglePause(job, file) => {
+                let command = if tables.is_paused(&job)? { "resume" } else { "pause" };
+                Ok(launch(request, [command.into(), file.into()], None))
+            }
             Verb::Restart(id) | Verb::Rerun(id) | Verb::Stop(id) | Verb::Abandon(id) => {
                 let Some(execution) = tables.execution(id)? else {
                     return Ok(Vetted::Refuse(format!("#{id} has been purged")));
@@ -95,6 +104,27 @@ impl Vetter<'_> {
             form => {
                 // An absolute path can't be taken for an option.
                 launch(request, ["run".into(), std::path::absolute(file)?.into(), "--detached".into()], form)
+            }
+        })
+    }
+
+    fn backfill(&self, file: PathBuf, day: Option<NaiveDate>, request: ActionRequest) -> Result<Vetted> {
+        let job = match ListedFile::load(&file, self.registry).job {
+            Ok(job) => job,
+            Err(faults) => return Ok(Vetted::Refuse(faults)),
+        };
+        let title = format!("Backfill {}", job.outline.name);
+        let form = backfill::form(&title, &Checked::of(&job).params, &request, day);
+        let Some(draft) = BackfillDraft::of(&form).filter(|_| request.is_filled_in) else {
+            return Ok(Vetted::Fill(form));
+        };
+        Ok(match draft.slots(&job) {
+            Err(fault) => Vetted::Fill(form.refused(fault.to_string())),
+            Ok(_) if job.outline.confirm && !request.is_confirmed => ask(title, vec![ALWAYS_ASKS.into()], request),
+            Ok(_) => {
+                let options = ["--from", &draft.from, "--to", &draft.to, "--detached"].map(OsString::from);
+                let command = ["backfill".into(), std::path::absolute(file)?.into()].into_iter().chain(options);
+                launch(ActionRequest { params: draft.params, ..request }, command, Some(form))
             }
         })
     }

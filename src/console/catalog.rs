@@ -2,16 +2,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
+    time::Instant,
 };
 
 use crate::{
     definition::{Job, Registry},
     domain::{Status, mask_passwords, outline::Outline},
     repository::Definition,
+    schedule::{JobFiles, ListedFile, Listing, Roster},
     store::real_path,
 };
 
@@ -56,10 +57,11 @@ impl Checked {
 
 impl JobFile {
     pub fn load(path: &Path, registry: &Registry) -> Self {
-        // Errors name the file as it is given, and a short name leaves room for the line number.
-        let here = std::env::current_dir().unwrap_or_default();
-        let loaded = Job::load(path.strip_prefix(here).unwrap_or(path), registry);
-        Self { path: path.into(), checked: loaded.map(|job| Checked::of(&job)).map_err(|invalid| invalid.0) }
+        Self::of(&ListedFile::load(path, registry))
+    }
+
+    fn of(file: &ListedFile) -> Self {
+        Self { path: file.path.clone(), checked: file.job.as_ref().map(Checked::of).map_err(String::clone) }
     }
 
     pub fn outline(&self) -> Option<&Outline> {
@@ -67,47 +69,62 @@ impl JobFile {
     }
 }
 
-/// A file's modification time and length.
-type Stamp = (Option<SystemTime>, u64);
+/// A console that is opened on a home folder must not walk all of it.
+const MOST_ENTRIES_LISTED: usize = 20_000;
 
 pub(super) struct Catalog {
     folder: Option<PathBuf>,
     /// The file on the command line, which may have any extension.
     opened: Option<PathBuf>,
-    registry: Registry,
-    files: BTreeMap<PathBuf, (Stamp, Arc<JobFile>)>,
+    listing: Listing,
+    listed_at: Option<Instant>,
+    loaded: JobFiles,
+    files: BTreeMap<OsString, Arc<JobFile>>,
 }
 
 impl Catalog {
     pub fn new(folder: Option<PathBuf>, opened: Option<PathBuf>, registry: Registry) -> Self {
         let folder = folder.map(|folder| real_path(&std::path::absolute(&folder).unwrap_or(folder)));
         let opened = opened.and_then(|file| Some(folder.as_ref()?.join(file.file_name()?)));
-        Self { folder, opened, registry, files: BTreeMap::new() }
+        let (listing, listed_at, files) = Default::default();
+        Self { folder, opened, listing, listed_at, loaded: JobFiles::new(registry), files }
     }
 
-    /// Looks at the folder and at the files that the history names, and tells whether any changed.
-    pub fn refresh(&mut self, launched: impl Iterator<Item = PathBuf>) -> bool {
-        let is_yaml = |path: &PathBuf| path.extension().is_some_and(|end| end == "yaml" || end == "yml");
-        let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        let entries = self.folder.iter().filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
-        let listed = entries.map(|entry| entry.path()).filter(|path| is_yaml(path) && !is_hidden(path));
-        let paths: BTreeSet<PathBuf> = listed.chain(launched).chain(self.opened.clone()).collect();
-
-        let (mut known, mut has_changed) = (std::mem::take(&mut self.files), false);
-        for path in paths {
-            let Some(found) = fs::metadata(&path).ok().filter(fs::Metadata::is_file) else { continue };
-            let stamp = (found.modified().ok(), found.len());
-            let file = known.remove(&path).filter(|(seen, _)| *seen == stamp).unwrap_or_else(|| {
-                has_changed = true;
-                (stamp, Arc::new(JobFile::load(&path, &self.registry)))
-            });
-            self.files.insert(path, file);
+    /// Looks at the folder and at the files that the repository names, and tells whether any changed.
+    pub fn refresh<'a>(&'a mut self, named: impl Iterator<Item = &'a PathBuf>) -> bool {
+        if let Some(folder) = &self.folder
+            && self.listed_at.is_none_or(|then| then.elapsed() >= self.listing.rest())
+        {
+            // Nobody has called the folder of a single job file a folder of jobs, so its subfolders are left alone.
+            self.listing = Listing::of(folder, if self.opened.is_some() { 0 } else { MOST_ENTRIES_LISTED });
+            self.listed_at = Some(Instant::now());
         }
-        has_changed || !known.is_empty()
+        let has_changed = self.loaded.refresh(self.listing.files.iter().chain(named).chain(&self.opened));
+        if has_changed {
+            self.files =
+                self.loaded.all().map(|file| (file.path.clone().into(), Arc::new(JobFile::of(file)))).collect();
+        }
+        has_changed
     }
 
     pub fn file(&self, path: &Path) -> Option<&Arc<JobFile>> {
-        self.files.get(path).map(|(_, file)| file)
+        self.files.get(path.as_os_str())
+    }
+
+    pub fn job(&self, path: &Path) -> Option<&Job> {
+        self.loaded.get(path)?.job.as_ref().ok()
+    }
+
+    /// The folder's schedules, and those that a look has seen elsewhere, unless the folder has a job of the same name.
+    pub fn roster(&self, seen: &[(String, PathBuf)]) -> Roster {
+        let own = self.listing.files.iter().chain(&self.opened).filter_map(|path| self.loaded.get(path));
+        let mut files: BTreeMap<_, _> = own.map(|file| (file.path.as_os_str(), file)).collect();
+        let jobs = files.values().filter_map(|file| file.job.as_ref().ok());
+        let names: BTreeSet<&String> = jobs.filter(|job| job.schedule.is_some()).map(|job| &job.outline.name).collect();
+        let others =
+            seen.iter().filter(|(name, _)| !names.contains(name)).filter_map(|(_, path)| self.loaded.get(path));
+        files.extend(others.map(|file| (file.path.as_os_str(), file)));
+        Roster::of(files.into_values().map(|file| &**file))
     }
 
     /// Every job by name: those that were launched, and those that only have a file.
@@ -118,7 +135,7 @@ impl Catalog {
             .map(|(name, path)| (name.clone(), self.file(path).filter(|file| holds(file, name))))
             .collect();
         let is_in_folder = |file: &JobFile| file.path.parent() == self.folder.as_deref();
-        for file in self.files.values().map(|(_, file)| file).filter(|file| is_in_folder(file)) {
+        for file in self.files.values().filter(|file| is_in_folder(file)) {
             let file_name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let name = match file.outline() {
                 Some(outline) => outline.name.clone(),

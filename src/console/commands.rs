@@ -7,6 +7,7 @@ pub(super) enum View {
     Executions,
     Grid,
     Definition,
+    Schedule,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +25,8 @@ pub(super) enum Command {
     Start,
     Stop,
     Abandon,
+    Backfill,
+    Pause,
     Filter,
     Match(isize),
     Log,
@@ -86,16 +89,19 @@ pub(super) const SECTIONS: [(&str, &[Binding]); 4] = [
         bind("s", "stop", "stop the execution", &[(Char('s'), Command::Stop)]),
         bind("t", "start", "start the job", &[(Char('t'), Command::Start)]),
         bind("a", "abandon", "abandon it for good", &[(Char('a'), Command::Abandon)]),
+        bind("b", "backfill", "backfill past slots", &[(Char('b'), Command::Backfill)]),
+        bind("P", "pause", "pause or resume a schedule", &[(Char('P'), Command::Pause)]),
     ]),
     ("Move", &[
         bind("j/k", "move", "down, up; also ↓ ↑", &[(Char('j'), DOWN), (Char('k'), UP), (KeyCode::Down, DOWN), (KeyCode::Up, UP)]),
-        bind("←/→", "sideways", "fold, scroll, grid column", &[(KeyCode::Left, Command::Sideways(-1)), (KeyCode::Right, Command::Sideways(1))]),
+        bind("←/→", "sideways", "fold, scroll, column, slot", &[(KeyCode::Left, Command::Sideways(-1)), (KeyCode::Right, Command::Sideways(1))]),
         bind("g G", "", "first, last", &[(Char('g'), FIRST), (Char('G'), LAST), (KeyCode::Home, FIRST), (KeyCode::End, LAST)]),
         bind("PgUp PgDn", "", "a page up, down", &[(KeyCode::PageUp, Command::Move(Motion::Pages(-1))), (KeyCode::PageDown, Command::Move(Motion::Pages(1)))]),
         bind("Enter", "open", "open; a job step's child", &[(KeyCode::Enter, Command::Open)]),
         bind("Esc", "back", "back; clear the filter", &[(KeyCode::Esc, Command::Back)]),
         bind("Tab", "pane", "next pane", &[(KeyCode::Tab, Command::Pane(1)), (KeyCode::BackTab, Command::Pane(-1))]),
         bind("1 2 3", "", "executions, grid, YAML", &[(Char('1'), Command::Show(View::Executions)), (Char('2'), Command::Show(View::Grid)), (Char('3'), Command::Show(View::Definition))]),
+        bind("4", "", "schedule", &[(Char('4'), Command::Show(View::Schedule))]),
     ]),
     ("Look", &[
         bind("l", "log", "the step's log", &[(Char('l'), Command::Log)]),

@@ -14,7 +14,7 @@ pub(super) struct Form {
     pub fields: Vec<Field>,
     pub focus: usize,
     pub error: Option<String>,
-    verb: Verb,
+    pub verb: Verb,
 }
 
 pub(super) struct Field {

@@ -3,6 +3,7 @@
 //! The `watcher` thread answers a `Query` with a `Snapshot`; `update` applies events to the `App`; `view` draws it.
 
 mod actions;
+mod backfill;
 mod catalog;
 mod commands;
 mod event;
@@ -10,6 +11,8 @@ mod form;
 mod navigate;
 mod rates;
 mod request;
+mod schedule_keys;
+mod schedule_rows;
 mod snapshot;
 mod spawn;
 mod state;

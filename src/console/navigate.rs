@@ -93,7 +93,8 @@ impl App {
 
     /// Selects an execution that may be of another job, and that no filter may hide.
     pub fn jump_to(&mut self, pick: Pick) {
-        self.filters.retain(|subject, _| subject.is_searched());
+        self.filters.retain(|subject, _| subject.is_searched() || *subject == Subject::Schedules);
+        self.came_from_schedule |= self.view == View::Schedule;
         self.select_execution(pick);
         (self.view, self.pane, self.tab) = (View::Executions, Pane::Main, Tab::Detail);
     }
@@ -102,6 +103,7 @@ impl App {
         if self.job.as_ref() != Some(&name) {
             self.select_execution(Pick::Newest);
             self.filters.remove(&Subject::Executions);
+            self.came_from_schedule = false;
             self.trail.clear();
             (self.job, self.step, self.grid_cursor) = (Some(name), None, 0);
             self.viewports.definition = Viewport::default();
@@ -219,6 +221,7 @@ impl App {
                     self.jump_to(Pick::Id(parent));
                     self.step = Some(step);
                 }
+                None if self.came_from_schedule => self.show(View::Schedule),
                 None if self.snapshot.execution.is_some() => self.pane = Pane::Executions,
                 None => self.pane = Pane::Jobs,
             },
@@ -255,6 +258,7 @@ impl App {
         (self.view, self.pane, self.found) = (view, Pane::Main, None);
         match view {
             View::Executions => {}
+            View::Schedule => self.came_from_schedule = false,
             View::Grid => self.grid_cursor = self.grid_steps().iter().position(|name| *name == id).unwrap_or(0),
             View::Definition => {
                 let declares = |line: &str| {
@@ -292,7 +296,7 @@ impl App {
         match subject {
             Subject::Jobs => self.move_job(Motion::Lines(0)),
             Subject::Executions if !text.is_empty() => self.select_execution(Pick::Newest),
-            Subject::Executions => {}
+            Subject::Executions | Subject::Schedules => {}
             Subject::Steps => {
                 let tree = &self.snapshot.tree;
                 let is_match = |at: &usize| matches(&tree.rows[*at], text);

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use chrono::NaiveDate;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Verb {
     /// The job file on the command line: it needs a form only if a required parameter is missing.
@@ -11,6 +13,10 @@ pub(super) enum Verb {
     Rerun(i64),
     Stop(i64),
     Abandon(i64),
+    /// With the day that the form starts with.
+    Backfill(PathBuf, Option<NaiveDate>),
+    /// A job's name and its file. Which way it goes is decided by the repository, as the screen may be behind.
+    TogglePause(String, PathBuf),
 }
 
 #[derive(Clone, Debug)]

@@ -4,10 +4,15 @@ use std::{collections::HashMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
 
-use super::{catalog::JobRow, tree::Tree};
+use super::{
+    backfill::{BackfillDraft, Foresight},
+    catalog::JobRow,
+    tree::Tree,
+};
 use crate::{
     domain::{JobExecution, Skip, StepExecution, Warning},
     repository::Definition,
+    schedule::Overview,
 };
 
 /// Which execution to show. The screen replaces any other pick with the id that it resolves to.
@@ -46,6 +51,9 @@ pub(super) enum Extra {
         step: Option<String>,
     },
     Grid,
+    /// Why the selected slot's execution failed.
+    SlotCause(i64),
+    Foresight(BackfillDraft),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,6 +84,10 @@ pub(super) struct Snapshot {
     pub log: Arc<Log>,
     /// The steps of the executions near the selected one, by execution.
     pub grid: HashMap<i64, Vec<StepExecution>>,
+    pub overview: Arc<Overview>,
+    pub slot_cause: Option<String>,
+    /// What the backfill that is being typed would do, or why it can't be done.
+    pub foresight: Option<Result<Foresight, String>>,
 }
 
 impl Snapshot {

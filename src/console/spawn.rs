@@ -57,11 +57,23 @@ fn attend(mut child: Child, launch: Launch, report: &dyn Fn(CommandEnd)) -> io::
     let (mut stdout, mut first_line) = (BufReader::new(stdout), String::new());
     stdout.read_line(&mut first_line)?;
     let launched = first_line.trim().parse().ok();
-    launched.into_iter().for_each(|id| report(CommandEnd::Launched(id)));
+    match (launched, &launch.verb) {
+        (Some(id), Verb::Backfill(..)) => report(CommandEnd::Done(format!("the backfill has begun with #{id}"))),
+        (Some(id), _) => report(CommandEnd::Launched(id)),
+        (None, _) => {}
+    }
     io::copy(&mut stdout, &mut io::sink())?;
     let status = child.wait()?;
     match launch.verb {
+        Verb::Backfill(..) if status.success() && launched.is_none() => {
+            report(CommandEnd::Done("no slot had to run".into()))
+        }
+        Verb::Backfill(..) if status.success() => report(CommandEnd::Done("the backfill has completed".into())),
+        Verb::Backfill(..) if launched.is_some() => {
+            report(CommandEnd::Refused("the backfill has ended at a slot that didn't complete".into(), None));
+        }
         _ if launched.is_some() => {}
+        Verb::TogglePause(..) if status.success() => report(CommandEnd::Done(first_line.trim().into())),
         Verb::Stop(id) if status.success() => report(CommandEnd::Done(format!("#{id} has ended"))),
         Verb::Abandon(id) if status.success() => report(CommandEnd::Done(format!("#{id} is abandoned"))),
         _ => {

@@ -7,10 +7,12 @@ use tui_input::Input;
 
 use super::{
     actions::Question,
+    backfill::BackfillDraft,
     catalog::JobRow,
     commands::{Command, View},
     form::Form,
     rates::Rates,
+    schedule_rows::SchedulePlace,
     snapshot::{Extra, Pick, Query, Selection, Snapshot},
     tree::{Row, RowState},
 };
@@ -50,6 +52,7 @@ pub(super) enum Subject {
     Skips,
     Log,
     Definition,
+    Schedules,
 }
 
 impl Subject {
@@ -106,6 +109,7 @@ pub(super) struct Viewports {
     pub detail: Viewport,
     pub grid: Viewport,
     pub definition: Viewport,
+    pub schedules: Viewport,
     pub overlay: Viewport,
 }
 
@@ -137,6 +141,9 @@ pub(super) struct App {
     pub visible: Vec<usize>,
     pub cursor: usize,
     pub grid_cursor: usize,
+    pub schedule_place: SchedulePlace,
+    /// Whether the execution was opened from the Schedule view, to which Esc then leads back.
+    pub came_from_schedule: bool,
     pub follows_log: bool,
     /// The line that a search last found.
     pub found: Option<usize>,
@@ -176,6 +183,8 @@ impl App {
             visible: Vec::new(),
             cursor: 0,
             grid_cursor: 0,
+            schedule_place: SchedulePlace::default(),
+            came_from_schedule: false,
             follows_log: true,
             found: None,
             is_untouched: true,
@@ -188,7 +197,17 @@ impl App {
         let selection =
             Selection { job: self.job.clone(), pick: self.pick, filter: self.filter(Subject::Executions).into() };
         let step = self.row().and_then(Row::recorded_name).map(String::from);
+        if let Some(Overlay::Form(form)) = &self.overlay
+            && let Some(draft) = BackfillDraft::of(form)
+        {
+            return Query { selection, extra: Extra::Foresight(draft) };
+        }
         let extra = match (self.view, self.tab) {
+            (View::Schedule, _) => {
+                let unfinished =
+                    self.selected_slot().and_then(|(.., slot)| slot).filter(|slot| slot.status.is_unfinished());
+                unfinished.and_then(|slot| slot.execution_id).map_or(Extra::Nothing, Extra::SlotCause)
+            }
             (View::Grid, _) => Extra::Grid,
             (View::Executions, Tab::Detail) => Extra::Glance { step },
             (View::Executions, Tab::Skips) => Extra::Skips { step },
@@ -209,6 +228,7 @@ impl App {
 
     pub fn subject(&self) -> Subject {
         match (self.pane, self.view, self.tab) {
+            (_, View::Schedule, _) => Subject::Schedules,
             (Pane::Jobs, ..) => Subject::Jobs,
             (Pane::Executions, ..) => Subject::Executions,
             (_, View::Definition, _) => Subject::Definition,
@@ -280,16 +300,19 @@ impl App {
         let has_steps = self.view == View::Executions && status.is_some();
         let is_on_steps = self.view == View::Executions && self.pane == Pane::Main;
         match command {
+            _ if self.view == View::Schedule => self.offers_in_schedule(command),
             _ if self.snapshot.jobs.is_empty() => matches!(command, Command::Help | Command::Quit),
             Command::Restart => acts && matches!(self.snapshot.restart, Some(Ok(_))),
             Command::Abandon => {
                 acts && self.pane == Pane::Executions && matches!(status, Some(Status::Failed | Status::Stopped))
             }
+            Command::Backfill | Command::Pause => false,
             Command::Rerun => acts && status.is_some_and(|status| !status.is_running()),
             Command::Stop => acts && status.is_some_and(Status::is_running),
             Command::Start => acts && (self.pane == Pane::Jobs || status.is_none()),
             Command::Sideways(_) => self.view == View::Grid && self.pane == Pane::Main,
             Command::Open => self.pane < Pane::Main || subject == Subject::Steps && self.pane == Pane::Main,
+            Command::Back if self.came_from_schedule => true,
             Command::Back => self.pane == Pane::Detail || !self.trail.is_empty() || !self.filter(subject).is_empty(),
             Command::Log => has_steps && subject != Subject::Log,
             Command::Tab(_) => has_steps && self.pane >= Pane::Main,

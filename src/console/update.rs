@@ -6,7 +6,7 @@ use tui_input::{Input, InputRequest, backend::crossterm::EventHandler};
 
 use super::{
     actions::{Launch, Vetted},
-    commands::{Command, command_for},
+    commands::{Command, View, command_for},
     event::{CommandEnd, Event},
     request::{ActionRequest, Verb},
     snapshot::{Pick, Snapshot},
@@ -88,7 +88,7 @@ impl App {
         self.notice = Some(Notice { text: text.into(), is_refusal: false, since: self.now });
     }
 
-    fn refuse(&mut self, text: impl Into<String>) {
+    pub fn refuse(&mut self, text: impl Into<String>) {
         let text = text.into();
         if text.contains('\n') || text.chars().count() > NOTICE_LENGTH {
             self.open(Overlay::Refusal(text));
@@ -97,7 +97,7 @@ impl App {
         }
     }
 
-    fn open(&mut self, overlay: Overlay) {
+    pub fn open(&mut self, overlay: Overlay) {
         (self.overlay, self.notice, self.viewports.overlay) = (Some(overlay), None, Viewport::default());
     }
 
@@ -112,10 +112,12 @@ impl App {
                 self.say(format!("#{id} is already running; nothing more was started"));
             }
             Vetted::Run(launch) => {
-                self.is_launching = !matches!(launch.verb, Verb::Stop(_) | Verb::Abandon(_));
+                self.is_launching =
+                    matches!(launch.verb, Verb::Open(_) | Verb::Start(_) | Verb::Restart(_) | Verb::Rerun(_));
                 self.say(match launch.verb {
                     Verb::Stop(id) => format!("stopping #{id}…"),
                     Verb::Abandon(id) => format!("abandoning #{id}…"),
+                    Verb::TogglePause(..) => "…".into(),
                     _ => "starting…".into(),
                 });
                 return Some(launch);
@@ -161,6 +163,7 @@ impl App {
         let is_plain = !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
         let command = command_for(key.code).filter(|_| is_plain);
         match (self.overlay.take(), key.code) {
+            (None, _) if self.view == View::Schedule => return self.run_in_schedule(command?),
             (None, _) => return self.run(command?),
             (Some(Overlay::Confirm(question)), KeyCode::Char('y')) if is_plain => {
                 return Some(Effect::Perform(question.request));
@@ -191,7 +194,7 @@ impl App {
         None
     }
 
-    fn run(&mut self, command: Command) -> Option<Effect> {
+    pub fn run(&mut self, command: Command) -> Option<Effect> {
         match command {
             Command::Restart => return self.act(self.execution_id().map(Verb::Restart)),
             Command::Rerun => return self.act(self.execution_id().map(Verb::Rerun)),
@@ -201,6 +204,8 @@ impl App {
                 Some(None) => self.refuse("its job file is gone; R runs the stored copy again"),
                 file => return self.act(file.flatten().map(Verb::Start)),
             },
+            Command::Backfill => return self.backfill(),
+            Command::Pause => return self.toggle_pause(),
             Command::Move(motion) => self.move_by(motion),
             Command::Sideways(direction) => self.move_sideways(direction),
             Command::Open => self.go_in(),
@@ -225,12 +230,14 @@ impl App {
         None
     }
 
-    fn act(&mut self, verb: Option<Verb>) -> Option<Effect> {
+    pub fn act(&mut self, verb: Option<Verb>) -> Option<Effect> {
         match verb {
             _ if self.settings.read_only => self.refuse("the console is read-only (--read-only)"),
             _ if self.is_launching => self.refuse("a launch is under way"),
             Some(verb) => return Some(Effect::Perform(ActionRequest::new(verb))),
-            None if self.snapshot.jobs.is_empty() => self.refuse("there are no jobs here"),
+            None if self.snapshot.jobs.is_empty() || self.view == View::Schedule => {
+                self.refuse("there are no jobs here")
+            }
             None if self.job_row().is_some_and(|job| job.recent.is_empty()) => {
                 self.refuse("it has never run; t starts it")
             }

@@ -18,9 +18,10 @@ use super::{
     tree::{Records, Tree},
 };
 use crate::{
-    domain::{JobExecution, Result, Status, planner},
+    domain::{JobExecution, Result, Status, now, planner},
     engine::guards,
     repository::{Filter, Repository, Tables, Towards},
+    schedule::{Overview, Roster},
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -41,6 +42,11 @@ pub(super) struct Watcher {
     catalog: Catalog,
     looked_at_files: Option<Instant>,
     launched: Vec<(String, PathBuf)>,
+    /// The jobs whose schedules a look has seen, with their files.
+    scheduled: Vec<(String, PathBuf)>,
+    roster: Roster,
+    /// The minute of the overview. Slots fall on whole ones.
+    minute: i64,
     data_version: Option<i64>,
     /// The last answer, which the next one starts from.
     snapshot: Snapshot,
@@ -57,6 +63,9 @@ impl Watcher {
             catalog,
             looked_at_files: None,
             launched: Vec::new(),
+            scheduled: Vec::new(),
+            roster: Roster::default(),
+            minute: 0,
             data_version: None,
             snapshot: Snapshot::default(),
             records: Records::default(),
@@ -91,14 +100,23 @@ impl Watcher {
         let has_recovered = repository.recover()?;
         let version = Some(repository.data_version()?);
         let mut has_changed = std::mem::replace(&mut self.data_version, version) != version || has_recovered;
+        let mut has_other_schedules = false;
         if has_changed {
-            self.launched = repository.read(|tables| tables.jobs())?;
+            let (launched, seen) = repository.read(|tables| Ok((tables.jobs()?, tables.seen_schedules()?)))?;
+            let scheduled: Vec<_> = seen.into_iter().filter_map(|(name, seen)| Some((name, seen.file?))).collect();
+            has_other_schedules = scheduled != self.scheduled;
+            (self.launched, self.scheduled) = (launched, scheduled);
         }
         if has_changed || self.looked_at_files.is_none_or(|then| then.elapsed() >= LOOK_AT_FILES) {
-            let watched = self.snapshot.execution.as_ref().map(|execution| execution.file.clone());
-            has_changed |= self.catalog.refresh(self.launched.iter().map(|(_, file)| file.clone()).chain(watched));
+            let watched = self.snapshot.execution.as_ref().map(|execution| &execution.file);
+            let named = self.launched.iter().chain(&self.scheduled).map(|(_, file)| file).chain(watched);
+            if self.catalog.refresh(named) || has_other_schedules {
+                (self.roster, has_changed) = (self.catalog.roster(&self.scheduled), true);
+            }
             self.looked_at_files = Some(Instant::now());
         }
+        let minute = now().timestamp() / 60;
+        has_changed |= std::mem::replace(&mut self.minute, minute) != minute && !self.roster.jobs.is_empty();
         if !has_changed && *query == self.snapshot.query {
             return Ok(None);
         }
@@ -113,6 +131,7 @@ impl Watcher {
                 job.recent = tables.recent_statuses(&job.name, RECENT_STATUSES)?;
             }
             (self.snapshot.jobs, self.snapshot.running) = (Arc::new(jobs), tables.running()?.len());
+            self.snapshot.overview = Arc::new(Overview::of(tables, &self.roster, None)?);
         }
         let execution = resolve(tables, &query.selection)?;
         let named = self.snapshot.job_row(query.selection.job.as_deref()).or(self.snapshot.jobs.first());
@@ -194,8 +213,17 @@ impl Watcher {
 
     fn fetch_extra(&mut self, tables: &Tables, extra: &Extra) -> Result<()> {
         (self.snapshot.skips, self.snapshot.warnings, self.snapshot.grid) = (Vec::new(), Vec::new(), HashMap::new());
-        let Some(id) = self.snapshot.execution.as_ref().map(|execution| execution.id) else { return Ok(()) };
+        (self.snapshot.slot_cause, self.snapshot.foresight) = (None, None);
+        let id = self.snapshot.execution.as_ref().map_or(0, |execution| execution.id);
         match extra {
+            Extra::SlotCause(id) => {
+                self.snapshot.slot_cause = tables.execution(*id)?.and_then(|failed| failed.exit_message)
+            }
+            Extra::Foresight(draft) => {
+                let foreseen = self.catalog.job(&draft.file).map(|job| draft.foresee(tables, job));
+                self.snapshot.foresight = foreseen.map(|foreseen| foreseen.map_err(|fault| fault.to_string()));
+            }
+            _ if self.snapshot.execution.is_none() => {}
             Extra::Nothing => {}
             Extra::Glance { step } => {
                 self.snapshot.warnings = tables.warnings(id, step.as_deref(), WARNINGS_AT_A_GLANCE)?;

@@ -10,6 +10,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{
+    deep_stack,
     diagnostic::{Diagnostic, Invalid, Span, refuse},
     doubts::Doubts,
     format::{Body, ElementFile, Elements, JobFile, Located, Partitioning, Remote, Step},
@@ -19,6 +20,7 @@ use super::{
     params::{Param, ParamType, Params},
     reading::{Findings, NodeReader},
     registry::{Registry, Uses},
+    schedule::{Surroundings, unused_on_late},
     setting::Setting,
     yaml,
 };
@@ -35,14 +37,9 @@ const MAX_NESTING: usize = 32;
 const MAX_ELEMENTS: usize = 50_000;
 const MAX_FLOWS_IN_SPLIT: usize = 1000;
 
-/// Reading recurses, so it gets a stack that holds the deepest file that is allowed, whichever thread asks.
 pub(super) fn job(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
-    std::thread::scope(|threads| {
-        let reader = std::thread::Builder::new().stack_size(64 << 20);
-        let reading = reader.spawn_scoped(threads, || read(source, file, shown, registry));
-        let reading = reading.map_err(|error| Invalid(format!("error: {shown}: {error}")))?;
-        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    deep_stack::run(|| read(source, file, shown, registry))
+        .map_err(|error| Invalid(format!("error: {shown}: {error}")))?
 }
 
 fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
@@ -75,6 +72,12 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         .iter()
         .filter_map(|(name, ..)| if let Name::Env(name) = name { Some(name.clone()) } else { None });
     parts.check_names(&findings.names, &params);
+    let (restartable, confirm, concurrent) = (parsed.restartable.unwrap_or(true), parsed.confirm, parsed.concurrent);
+    let previous = findings.names.iter().find(|(name, ..)| matches!(name, Name::Previous(_))).map(|(_, span, _)| *span);
+    let surroundings = Surroundings { name: &name, zone, restartable, params: &params, previous };
+    let schedule = parsed.schedule.and_then(|schedule| schedule.0);
+    let (schedule, except_file) = schedule.map(|schedule| schedule.check(&surroundings, &mut parts.errors)).unzip();
+    parts.errors.extend(unused_on_late(&root, schedule.as_ref()));
     if parts.is_whole() {
         graph_checks::check(&elements, &parts.spans, &parts.steps, &parts.decisions, &mut parts.errors);
         let job = Doubts { elements: &elements, spans: &parts.spans, steps: &parts.steps, decisions: &parts.decisions };
@@ -84,7 +87,6 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
     if !errors.is_empty() {
         return Err(refuse(errors, shown, &source));
     }
-    let (restartable, confirm, concurrent) = (parsed.restartable.unwrap_or(true), parsed.confirm, parsed.concurrent);
     Ok(Job {
         warnings: warnings.iter().take(20).map(|warning| warning.render(shown, &source)).collect(),
         outline: Outline { name, description: parsed.description, restartable, confirm, concurrent, elements },
@@ -93,6 +95,8 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         zone,
         exit_code_for,
         params,
+        schedule,
+        except_file: except_file.flatten(),
         listeners: parsed.listeners,
         steps: parts.steps,
         decisions: parts.decisions,
@@ -300,6 +304,9 @@ fn check_options(file: &ElementFile, has_rules: bool, is_remote: bool) -> Result
     let unplanned =
         matches!(&file.partition, Some(Partitioning { remote: Some(Remote::Command(words)), .. }) if words.is_empty());
     let checked = match &file.body {
+        _ if file.listeners.on_late.is_some() => {
+            Err("`on_late` is about a slot, not a step; move it to the job's `listeners`")
+        }
         _ if unplanned => Err("`remote.command` is empty; name a launcher, such as [ssh, HOST]"),
         _ if file.repeat.is_some() && !matches!(body, "run" | "sql" | "use") => {
             Err("`repeat` goes only with `run`, `sql` and `use`; remove it")

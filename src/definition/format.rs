@@ -9,7 +9,7 @@ use serde::{
     de::{self, value::MapAccessDeserializer},
 };
 
-use super::{diagnostic::Span, params::Param};
+use super::{diagnostic::Span, params::Param, schedule::ScheduleFile};
 use crate::{
     domain::{Status, outline::RuleTarget},
     expr::{Expression, Templated},
@@ -67,6 +67,7 @@ pub(super) struct JobFile {
     pub exit_code_for: IndexMap<String, Located<i64>>,
     #[serde(default)]
     pub params: IndexMap<String, Recovering<Located<Param>>>,
+    pub schedule: Option<Recovering<Located<ScheduleFile>>>,
     #[serde(default)]
     pub listeners: Listeners,
     pub steps: Elements,
@@ -165,6 +166,8 @@ pub(crate) struct ChildJob {
     pub file: Located<Templated<String>>,
     #[serde(default)]
     pub params: IndexMap<String, Templated<String>>,
+    /// Takes the result of an instance that is already complete, instead of failing.
+    pub reuse: Option<Templated<bool>>,
 }
 
 /// Tries again: a chunk after a transient error, `run` and `sql` after any failure.

@@ -6,9 +6,14 @@ use std::{
 
 use indexmap::IndexMap;
 
-use super::{diagnostic::Span, format::Step, params::Params, stored_copy::LostPasswords};
+use super::{
+    diagnostic::Span,
+    format::{Located, Step},
+    params::Params,
+    stored_copy::LostPasswords,
+};
 use crate::{
-    domain::{Zone, outline::Outline},
+    domain::{Zone, outline::Outline, schedule::Schedule},
     item::Components,
     task::{Decision, Listeners},
 };
@@ -22,6 +27,7 @@ pub(crate) struct Job {
     pub zone: Zone,
     pub exit_code_for: IndexMap<String, u8>,
     pub params: Params,
+    pub schedule: Option<Schedule>,
     pub listeners: Listeners,
     pub steps: HashMap<String, Step>,
     pub decisions: HashMap<String, Decision>,
@@ -35,10 +41,16 @@ pub(crate) struct Job {
     pub lost_passwords: LostPasswords,
     /// The child jobs whose paths have no template.
     pub(super) children: Vec<(String, Span)>,
+    pub(super) except_file: Option<Located<String>>,
 }
 
 impl Job {
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(Path::new("/"))
+    }
+
+    /// The file that lists the days without slots.
+    pub fn except_file(&self) -> Option<PathBuf> {
+        self.except_file.as_ref().map(|path| self.folder().join(&path.value))
     }
 }

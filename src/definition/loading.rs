@@ -11,7 +11,9 @@ use super::{
     diagnostic::{Diagnostic, Invalid, Span},
     job::Job,
     registry::Registry,
+    schedule::read_days,
     stored_copy::LostPasswords,
+    yaml,
 };
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -20,6 +22,7 @@ impl Job {
     /// Reads and checks a job file, and looks for a cycle among the job files that it names.
     pub fn load(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
         let mut job = Self::load_alone(file, registry)?;
+        job.read_except_file().map_err(|found| Invalid(found.render(&file.display().to_string(), &job.source)))?;
         let mut visited = BTreeSet::new();
         for (child, span) in job.children.clone() {
             let (mut trail, path) = (vec![job.file.clone()], job.folder().join(&child));
@@ -39,6 +42,15 @@ impl Job {
             }
         }
         Ok(job)
+    }
+
+    fn read_except_file(&mut self) -> Result<(), Diagnostic> {
+        if let (Some(path), Some(written), Some(schedule)) = (self.except_file(), &self.except_file, &mut self.schedule)
+        {
+            let locate = |error| Diagnostic::from_text(Some(written.span), &format!("{}: {error}", written.value));
+            schedule.timetable.except = read_days(&path).map_err(locate)?;
+        }
+        Ok(())
     }
 
     fn load_alone(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
@@ -75,6 +87,14 @@ impl Job {
     pub fn parse(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
         assemble::job(source, file.into(), &file.display().to_string(), registry)
     }
+}
+
+/// False for YAML that has none of a job's main keys. What can't be read might be a job.
+pub(crate) fn is_meant_as_job(file: &Path) -> bool {
+    let mut bytes = Vec::new();
+    let _ = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
+    let Ok(root) = yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0, &mut Vec::new()) else { return true };
+    root.is_blank() || ["name", "steps", "schedule"].iter().any(|key| root.get(key).is_some())
 }
 
 /// Leaves the way to the cycle in `trail`.

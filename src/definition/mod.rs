@@ -1,6 +1,7 @@
 //! Turns a YAML file into a checked job.
 
 mod assemble;
+mod deep_stack;
 mod diagnostic;
 mod doubts;
 mod format;
@@ -12,16 +13,18 @@ mod params;
 mod reading;
 mod registry;
 mod role;
+mod schedule;
 mod setting;
 mod stored_copy;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
+pub(crate) use deep_stack::load_each;
 pub(crate) use diagnostic::Invalid;
-
 pub(crate) use format::{Body, ChildJob, Partitioning, Remote, Retry, Step, schema};
 pub(crate) use job::Job;
+pub(crate) use loading::is_meant_as_job;
 pub(crate) use params::Sources;
 pub use registry::Registry;
 pub(crate) use stored_copy::LostPasswords;

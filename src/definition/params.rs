@@ -131,15 +131,7 @@ impl Params {
     /// `outer` gives the names that aren't parameters.
     pub fn resolve(&self, sources: &Sources, folder: &Path, outer: &dyn Scope) -> Result<Context> {
         let (given, typed_in) = sources.given;
-        for (at, (name, _)) in given.iter().enumerate() {
-            if !self.0.contains_key(name) {
-                return Err(Error::fatal(format_args!("unknown parameter `{name}`"))
-                    .hint(suggest(name, self.0.keys().map(String::as_str))));
-            }
-            if given[..at].iter().any(|(earlier, _)| earlier == name) {
-                return Err(Error::fatal(format_args!("the parameter `{name}` is given twice")));
-            }
-        }
+        self.check_names(given)?;
         let (mut known, mut defaulted, mut masked) =
             (Known { values: Context::default(), outer }, Vec::new(), Vec::new());
         for (name, param) in &self.0 {
@@ -187,6 +179,19 @@ impl Params {
             }
         }
         Ok(self.0.keys().map(|name| (name, known.values.get_or_null(name))).collect())
+    }
+
+    pub fn check_names(&self, given: &[(String, String)]) -> Result<()> {
+        for (at, (name, _)) in given.iter().enumerate() {
+            if !self.0.contains_key(name) {
+                return Err(Error::fatal(format_args!("unknown parameter `{name}`"))
+                    .hint(suggest(name, self.0.keys().map(String::as_str))));
+            }
+            if given[..at].iter().any(|(earlier, _)| earlier == name) {
+                return Err(Error::fatal(format_args!("the parameter `{name}` is given twice")));
+            }
+        }
+        Ok(())
     }
 
     pub fn identifying(&self) -> impl Iterator<Item = &str> {

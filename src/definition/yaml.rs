@@ -231,6 +231,9 @@ fn syntax_error(error: &ScanError, lines: &[&str]) -> Diagnostic {
     let in_brackets = line.split("${{").next().is_some_and(|before| before.contains(['{', '[']));
     let hint = match at {
         _ if line.contains("${{") && in_brackets => TEMPLATE_IN_FLOW,
+        _ if line.contains("cron: *") || line.contains("cron: @") => {
+            "YAML gives * and @ a meaning at the start of a value; put the expression in double quotes"
+        }
         _ if at == Some('*') || line.contains("*:") => {
             "a bare * starts an alias in YAML; put it in double quotes: \"*\""
         }

@@ -39,6 +39,8 @@ pub struct JobExecution {
     pub params: Context,
     /// The job context.
     pub context: Context,
+    /// The time of its schedule that it runs for, or that its parent does.
+    pub slot: Option<DateTime<Utc>>,
     /// When it began.
     pub started_at: DateTime<Utc>,
     /// When it ended.
@@ -275,6 +277,7 @@ impl JobExecution {
             id: i64,
             instance_id: i64,
             job: &'a str,
+            slot: Option<String>,
             #[serde(flatten)]
             outcome: Ending<'a>,
             params: IndexMap<&'a str, Box<RawValue>>,
@@ -288,6 +291,7 @@ impl JobExecution {
             id: self.id,
             instance_id: self.instance_id,
             job: &self.job,
+            slot: self.slot.map(stamp),
             outcome: Ending::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
             params: self.params.to_json(),
             context: self.context.to_json(),

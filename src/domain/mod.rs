@@ -11,6 +11,7 @@ mod metrics;
 pub(crate) mod outline;
 pub(crate) mod parse;
 pub(crate) mod planner;
+pub(crate) mod schedule;
 mod secrets;
 mod short;
 mod status;

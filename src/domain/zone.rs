@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, fmt, fs, path::Path, sync::LazyLock};
 
-use chrono::{DateTime, FixedOffset, NaiveDateTime, Offset, Utc};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Utc};
 use parking_lot::RwLock;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use tz::{LocalTimeType, TimeZone, TimeZoneSettings};
@@ -14,6 +14,13 @@ const DAY_SECONDS: i64 = 86_400;
 /// The job's time zone: the one it names, or else the machine's.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Zone(Option<&'static Rules>);
+
+/// When the clocks show some time.
+pub(super) enum Occurrence {
+    Once(DateTime<Utc>),
+    Twice(DateTime<Utc>, DateTime<Utc>),
+    Skipped { gap_end: DateTime<Utc> },
+}
 
 struct Rules {
     name: Option<String>,
@@ -47,12 +54,7 @@ impl Zone {
 
     /// A clock time that a change to or from summer time repeats or leaves out is an error, never a guess.
     pub fn instant(self, clock: NaiveDateTime) -> Result<DateTime<Utc>> {
-        let (rules, seconds) = (self.rules(), clock.and_utc().timestamp());
-        // No offset is as long as a day, so the clock's own is in force at one of these moments.
-        let nearby = [-DAY_SECONDS, 0, DAY_SECONDS].map(|shift| rules.offset_at(seconds + shift));
-        let is_in_force =
-            |offset: &FixedOffset| rules.offset_at(seconds - i64::from(offset.local_minus_utc())) == *offset;
-        let mut fitting = nearby.into_iter().filter(is_in_force);
+        let mut fitting = self.offsets_of(clock);
         match fitting.next() {
             None => Err(self.refuse(clock, "does not exist")),
             Some(offset) if fitting.any(|other| other != offset) => Err(self.refuse(clock, "happens twice")),
@@ -60,6 +62,47 @@ impl Zone {
                 Ok(clock.checked_sub_offset(offset).ok_or_else(|| self.refuse(clock, "does not exist"))?.and_utc())
             }
         }
+    }
+
+    /// The offsets under which the clocks show this time, the earlier first. One may come more than once.
+    fn offsets_of(self, clock: NaiveDateTime) -> impl Iterator<Item = FixedOffset> {
+        let (rules, seconds) = (self.rules(), clock.and_utc().timestamp());
+        // No offset is as long as a day, so the clock's own is in force at one of these moments.
+        let nearby = [-DAY_SECONDS, 0, DAY_SECONDS].map(|shift| rules.offset_at(seconds + shift));
+        nearby
+            .into_iter()
+            .filter(move |offset| rules.offset_at(seconds - i64::from(offset.local_minus_utc())) == *offset)
+    }
+
+    pub(super) fn occurrence(self, clock: NaiveDateTime) -> Occurrence {
+        let mut instants = self.offsets_of(clock).map(|offset| (clock - offset).and_utc());
+        match instants.next() {
+            Some(first) => instants
+                .find(|other| *other != first)
+                .map_or(Occurrence::Once(first), |second| Occurrence::Twice(first, second)),
+            None => Occurrence::Skipped { gap_end: self.end_of_gap(clock) },
+        }
+    }
+
+    /// The first instant at which the clocks are past a time that they skip.
+    fn end_of_gap(self, clock: NaiveDateTime) -> DateTime<Utc> {
+        let (mut before, mut after) = (clock.and_utc() - TimeDelta::days(1), clock.and_utc() + TimeDelta::days(1));
+        while (after - before).num_seconds() > 1 {
+            let middle = before + TimeDelta::seconds((after - before).num_seconds() / 2);
+            if self.clock(middle).naive_local() > clock { after = middle } else { before = middle }
+        }
+        after
+    }
+
+    pub fn start_of(self, day: NaiveDate) -> DateTime<Utc> {
+        match self.occurrence(day.and_time(NaiveTime::MIN)) {
+            Occurrence::Once(start) | Occurrence::Twice(start, _) | Occurrence::Skipped { gap_end: start } => start,
+        }
+    }
+
+    /// "2026-03-01 02:00 CET"
+    pub fn label(self, instant: DateTime<Utc>) -> String {
+        format!("{} {}", self.clock(instant).format("%Y-%m-%d %H:%M"), self.abbreviation(instant))
     }
 
     pub fn clock(self, instant: DateTime<Utc>) -> DateTime<FixedOffset> {

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::{
     attempt::discard_staged,
+    facts::Given,
     guards,
-    launch::{Given, RestartOptions},
+    launch::RestartOptions,
     operator::Operator,
     operator_error::{Operated, OperatorError},
 };

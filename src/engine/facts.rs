@@ -1,14 +1,29 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    definition::{Job, LostPasswords},
-    domain::{At, Context, Error, Result, Secrets, Value, Zone},
+    definition::{Job, LostPasswords, Sources},
+    domain::{At, Context, Error, Result, Secrets, Value, Zone, schedule::InstanceSlot},
     expr::{Name, Scope},
-    repository::Instance,
+    repository::{Instance, Tables},
 };
+
+/// Parameters as they were typed.
+#[derive(Default)]
+pub(crate) struct Given {
+    pub values: Vec<(String, String)>,
+    /// Where a relative path starts.
+    pub folder: PathBuf,
+}
+
+impl Given {
+    pub fn here<S: Into<String>>(values: impl IntoIterator<Item = (S, S)>) -> Self {
+        let values = values.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { values, folder: std::env::current_dir().unwrap_or_default() }
+    }
+}
 
 /// What is fixed when an execution is launched. A remote worker gets a copy.
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,7 +33,9 @@ pub(super) struct Facts {
     pub execution_id: i64,
     /// Whether the execution that this one restarts was killed.
     pub follows_crash: bool,
+    /// The slot, where there is one.
     pub launched_at: DateTime<Utc>,
+    pub slot: Option<InstanceSlot>,
     pub zone: Zone,
     pub params: Context,
     pub previous: Context,
@@ -39,12 +56,26 @@ impl Facts {
             secrets.add(name, read_secret(name)?);
         }
         secrets.hide_earlier_values(&instance.previous)?;
-        Ok(Self {
+        Ok(Self::with_secrets(secrets, job, instance))
+    }
+
+    /// The same, without the secrets that can't be read.
+    pub fn gather_available(mut secrets: Secrets, job: &Job, instance: &Instance) -> Self {
+        for name in &job.secrets {
+            secrets.add(name, read_secret(name).unwrap_or_default());
+        }
+        let _ = secrets.hide_earlier_values(&instance.previous);
+        Self::with_secrets(secrets, job, instance)
+    }
+
+    fn with_secrets(secrets: Secrets, job: &Job, instance: &Instance) -> Self {
+        Self {
             job_name: job.outline.name.clone(),
             instance_id: instance.id,
             execution_id: 0,
             follows_crash: false,
-            launched_at: instance.launched_at,
+            launched_at: instance.logical_time(),
+            slot: instance.slot,
             zone: job.zone,
             params: Context::default(),
             previous: secrets.unseal_context(&instance.previous),
@@ -55,7 +86,15 @@ impl Facts {
                 .collect(),
             secrets,
             lost_passwords: job.lost_passwords.clone(),
-        })
+        }
+    }
+
+    /// `kept` has the values of the execution that is restarted or rerun.
+    pub fn resolve_params(&mut self, tables: &Tables, job: &Job, given: &Given, kept: &Context) -> Result<()> {
+        let latest = tables.latest_params(&job.outline.name)?;
+        let sources = Sources { given: (&given.values, &given.folder), kept, latest: &latest, secrets: &self.secrets };
+        self.params = job.params.resolve(&sources, job.folder(), self)?;
+        Ok(())
     }
 }
 

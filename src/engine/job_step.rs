@@ -2,8 +2,9 @@
 
 use super::{
     attempt::Attempt,
+    facts::Given,
     finish::Finish,
-    launch::{Given, Parent, RestartOptions},
+    launch::{ChildLaunch, Parent, RestartOptions},
     operator::Operator,
     place::Place,
     run::Lineage,
@@ -11,7 +12,9 @@ use super::{
 use crate::{
     definition::{ChildJob, Job},
     domain::{At, Error, JobExecution, Result, Status, crash_point},
+    expr::Templated,
     item::StepContext,
+    repository::Instance,
 };
 
 const MAX_GENERATIONS: usize = 32;
@@ -28,6 +31,7 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
         ancestors: ancestors.clone(),
         env: place.env.clone(),
         secrets: run.facts.secrets.clone(),
+        slot: run.facts.slot,
     };
     let parent = Some(Parent { step: &record, lineage });
 
@@ -49,7 +53,14 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
             if ancestors.len() >= MAX_GENERATIONS {
                 return Err(Error::fatal(format_args!("child jobs nest more than {MAX_GENERATIONS} deep")));
             }
-            operator.launch(job, &given, parent)
+            match Templated::optional(&child.reuse, context.scope())? {
+                Some(true) => match operator.launch_or_reuse(job, &given, parent) {
+                    Ok(ChildLaunch::Complete(instance)) => return reused(attempt, operator, &instance, context),
+                    Ok(ChildLaunch::Launched(launched)) => Ok(*launched),
+                    Err(refusal) => Err(refusal),
+                },
+                _ => operator.launch(job, &given, parent),
+            }
         }
     };
     let launched = launched.at("the child job can't start")?;
@@ -57,6 +68,20 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
     let ended = launched.execute()?;
     crash_point("child-ended");
     outcome(attempt, operator, &ended)
+}
+
+fn reused(attempt: &Attempt, operator: &Operator, instance: &Instance, context: &StepContext) -> Result<Finish> {
+    match (operator.repository.read(|tables| tables.latest_of_instance(instance.id))?, &instance.purged_exit_status) {
+        (Some(completed), _) => {
+            context.log(format_args!("takes the result of #{}", completed.id));
+            outcome(attempt, operator, &completed)
+        }
+        (None, Some(exit_status)) => {
+            context.log("takes the result of an instance whose history is purged");
+            Ok(Finish::completed(Some(exit_status.clone())))
+        }
+        (None, None) => Err(Error::fatal("the child job is already complete, but its exit status has been purged")),
+    }
 }
 
 fn outcome(attempt: &Attempt, operator: &Operator, child: &JobExecution) -> Result<Finish> {

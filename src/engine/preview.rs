@@ -5,8 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{
+    facts::Given,
     journal::{Journal, Request},
-    launch::Given,
     operator::{Operated, OperatorError},
     place::Place,
     run::{Facts, Run},
@@ -56,7 +56,7 @@ pub(crate) fn preview(
     let stored = repository
         .map(|repository| repository.read(|tables| Ok((tables.watermarks(name)?, tables.latest_params(name)?))));
     let (previous, latest) = stored.transpose()?.unwrap_or_default();
-    let mut facts = Facts::gather(&job, &Instance { id: 0, launched_at: now(), previous, purged_status: None })?;
+    let mut facts = Facts::gather(&job, &Instance { launched_at: now(), previous, ..Instance::default() })?;
     let sources = Sources {
         given: (&given.values, &given.folder),
         kept: &Context::default(),

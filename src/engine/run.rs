@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     definition::Job,
-    domain::{Context, Result, Secrets, StepExecution, Stop, guard, planner::History},
+    domain::{Context, Result, Secrets, StepExecution, Stop, guard, planner::History, schedule::InstanceSlot},
     item::StepContext,
     process::Supervisor,
     task::Listener,
@@ -27,11 +27,12 @@ pub(super) struct Lineage {
     pub ancestors: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
     pub secrets: Secrets,
+    pub slot: Option<InstanceSlot>,
 }
 
 impl Lineage {
     pub fn root(stop: &Stop) -> Self {
-        Self { stop: stop.clone(), ancestors: Vec::new(), env: Vec::new(), secrets: Secrets::default() }
+        Self { stop: stop.clone(), ancestors: Vec::new(), env: Vec::new(), secrets: Secrets::default(), slot: None }
     }
 }
 

@@ -36,7 +36,8 @@ pub(crate) struct NewExecution<'a> {
 const EXECUTIONS: &str =
     "SELECT job_execution_id, job_instance_id, job_name, status, exit_code, exit_message, start_time, end_time,
     restart_of, parent_execution_id, restart_position, began_at, file, job_definition_id, typed_context,
-    failure, was_killed, sealed_exit_code
+    failure, was_killed, sealed_exit_code,
+    (SELECT slot_time FROM job_instance WHERE job_instance.job_instance_id = job_execution.job_instance_id)
     FROM job_execution LEFT JOIN job_execution_context USING (job_execution_id)";
 
 impl Tables<'_> {
@@ -61,6 +62,7 @@ impl Tables<'_> {
             failure: failure(row, 15, status(row, 3)?)?,
             was_killed: row.get(16)?,
             sealed_exit_status: row.get(17)?,
+            slot: time(row, 18)?,
             params: self.params(id)?,
             steps: Vec::new(),
             decisions: Vec::new(),
@@ -117,6 +119,11 @@ impl Tables<'_> {
         let sql =
             format!("{EXECUTIONS} WHERE status IN ('STARTING', 'STARTED', 'STOPPING') ORDER BY +job_execution_id DESC");
         self.all(&sql, [], |row| self.execution_from(row))
+    }
+
+    /// A name comes once for each execution.
+    pub fn running_jobs(&self) -> Result<Vec<String>> {
+        self.all("SELECT job_name FROM job_execution WHERE status IN ('STARTING', 'STARTED', 'STOPPING')", [], scalar)
     }
 
     pub fn status(&self, execution_id: i64) -> Result<Option<Status>> {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, Utc};
 
 use super::{Tables, json, scalar, time};
-use crate::domain::{Context, Error, Result, Secrets, Status, stamp};
+use crate::domain::{Context, Error, Result, Status, now, schedule::InstanceSlot, stamp};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Instance {
     pub id: i64,
     pub launched_at: DateTime<Utc>,
@@ -15,17 +15,40 @@ pub(crate) struct Instance {
     pub previous: Context,
     /// How it had ended, if `purge` has removed its executions.
     pub purged_status: Option<Status>,
+    /// None too if it held a secret, or version 1 purged it.
+    pub purged_exit_status: Option<String>,
+    pub slot: Option<InstanceSlot>,
 }
 
-const INSTANCES: &str = "SELECT job_instance_id, create_time, previous_context, purged_status FROM job_instance";
+impl Instance {
+    /// One that is yet to be created.
+    pub fn new(tables: &Tables, job: &str, slot: Option<InstanceSlot>) -> Result<Self> {
+        let previous = match slot {
+            Some(InstanceSlot { time, is_backfill: true }) => tables.sealed_watermarks_before(job, time)?,
+            _ => tables.sealed_watermarks(job)?,
+        };
+        Ok(Self { launched_at: now(), previous, slot, ..Self::default() })
+    }
+
+    /// What `current_timestamp` gives.
+    pub fn logical_time(&self) -> DateTime<Utc> {
+        self.slot.map_or(self.launched_at, |slot| slot.time)
+    }
+}
+
+const INSTANCES: &str = "SELECT job_instance_id, create_time, previous_context, purged_status, purged_exit_code,
+    slot_time, is_backfill FROM job_instance";
 
 fn instance(row: &rusqlite::Row) -> Result<Instance> {
     let purged_status = row.get_ref(3)?.as_str_or_null()?.map(str::parse).transpose().map_err(Error::fatal)?;
+    let is_backfill = row.get(6)?;
     Ok(Instance {
         id: row.get(0)?,
         launched_at: time(row, 1)?.unwrap_or_default(),
         previous: json(row, 2)?,
         purged_status,
+        purged_exit_status: row.get(4)?,
+        slot: time(row, 5)?.map(|time| InstanceSlot { time, is_backfill }),
     })
 }
 
@@ -44,27 +67,6 @@ impl Tables<'_> {
             .unwrap_or_default())
     }
 
-    /// For each key of the job context, its value in the newest completed instance that set it.
-    pub fn sealed_watermarks(&self, job: &str) -> Result<Context> {
-        let sql = "SELECT key, value FROM job_watermark WHERE job_name = ?1 ORDER BY job_instance_id, key";
-        Ok(self.all(sql, [job], |row| Ok((row.get::<_, String>(0)?, json(row, 1)?)))?.into_iter().collect())
-    }
-
-    /// The same, opened as far as the key alone can.
-    pub fn watermarks(&self, job: &str) -> Result<Context> {
-        Ok(Secrets::new(self.sealing_key()?).unseal_context(&self.sealed_watermarks(job)?))
-    }
-
-    /// A null doesn't replace a watermark: a run that found no new rows has no new maximum.
-    pub(super) fn set_watermarks(&self, job: &str, instance_id: i64, context: &Context) -> Result<()> {
-        let sql = "INSERT INTO job_watermark VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
-                   SET value = excluded.value, job_instance_id = excluded.job_instance_id WHERE job_instance_id <= excluded.job_instance_id";
-        let mut set = context.iter().filter(|(_, value)| !value.is_null());
-        set.try_for_each(|(key, value)| {
-            self.execute(sql, (job, key, serde_json::to_string(value)?, instance_id)).map(drop)
-        })
-    }
-
     pub fn instance(&self, id: i64) -> Result<Instance> {
         let found = self.first(&format!("{INSTANCES} WHERE job_instance_id = ?1"), [id], instance)?;
         found.ok_or_else(|| Error::fatal(format_args!("instance {id} is missing")))
@@ -76,6 +78,10 @@ impl Tables<'_> {
             "{INSTANCES} WHERE job_name = ?1 AND job_key = ?2 AND job_key <> '' ORDER BY job_instance_id DESC LIMIT 1"
         );
         self.first(&sql, [job, key], instance)
+    }
+
+    pub fn status_of_instance(&self, instance: &Instance) -> Result<Option<Status>> {
+        Ok(self.latest_of_instance(instance.id)?.map(|latest| latest.status).or(instance.purged_status))
     }
 
     /// The hash of its identifying values, or empty if it has none.
@@ -97,9 +103,12 @@ impl Tables<'_> {
             "REPLACE INTO job VALUES (?1, ?2, ?3)",
             (job, file.to_string_lossy(), serde_json::to_string(params)?),
         )?;
+        let (slot, is_backfill) =
+            instance.slot.map_or((None, false), |slot| (Some(stamp(slot.time)), slot.is_backfill));
         instance.id = self.insert(
-            "INSERT INTO job_instance (job_name, job_key, create_time, previous_context) VALUES (?1, ?2, ?3, ?4)",
-            (job, key, stamp(instance.launched_at), serde_json::to_string(&instance.previous)?),
+            "INSERT INTO job_instance (job_name, job_key, create_time, previous_context, slot_time, is_backfill)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            (job, key, stamp(instance.launched_at), serde_json::to_string(&instance.previous)?, slot, is_backfill),
         )?;
         Ok(())
     }

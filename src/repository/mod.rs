@@ -8,7 +8,10 @@ mod key_file;
 mod liveness;
 mod opening;
 mod purge;
+mod schedules;
+mod slots;
 mod steps;
+mod watermarks;
 
 use std::{
     path::{Path, PathBuf},
@@ -23,6 +26,7 @@ pub(crate) use instances::Instance;
 pub(crate) use liveness::Ownership;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Params, Row, TransactionBehavior};
+pub(crate) use schedules::SeenSchedule;
 
 use crate::domain::{At, Context, Failure, Result, Status, mask_sealed, text::shorten};
 

@@ -70,12 +70,14 @@ impl Tables<'_> {
         Ok(old)
     }
 
-    /// An instance with identifying values keeps its row, which stops `run` from repeating them.
+    /// An instance with identifying values keeps its row, which stops `run` from repeating them. So does a slot.
     fn remove(&self, ids: &str) -> Result<()> {
-        let latest = "SELECT status FROM job_execution WHERE job_instance_id = job_instance.job_instance_id ORDER BY job_execution_id DESC";
+        let latest = "SELECT status, iif(sealed_exit_code IS NULL, exit_code, NULL) FROM job_execution
+            WHERE job_instance_id = job_instance.job_instance_id ORDER BY job_execution_id DESC";
         let remember = format!(
-            "UPDATE job_instance SET purged_status = ({latest}), previous_context = '{{}}', version = version + 1"
+            "UPDATE job_instance SET (purged_status, purged_exit_code) = ({latest}), previous_context = '{{}}', version = version + 1"
         );
+        self.execute(&format!("UPDATE slot SET job_instance_id = NULL, job_execution_id = NULL WHERE {AMONG}"), [ids])?;
         self.execute(&format!("{remember} WHERE {AMONG} AND job_key <> '' AND purged_status IS NULL"), [ids])?;
         self.execute(&format!("DELETE FROM job_execution WHERE {AMONG}"), [ids])?;
         self.execute(&format!("DELETE FROM job_instance WHERE {AMONG} AND job_key = ''"), [ids]).map(drop)

@@ -1,5 +1,5 @@
 -- Version 2. A process that opened version 1 may still be running, so this only adds what its statements can ignore:
--- tables, and columns with defaults to the two tables into which it inserts by name.
+-- tables, and columns with defaults to the tables into which it inserts by name.
 
 ALTER TABLE step_execution ADD COLUMN add_count INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE step_execution ADD COLUMN merge_count INTEGER NOT NULL DEFAULT 0;
@@ -21,3 +21,70 @@ CREATE TABLE warning (
     text TEXT NOT NULL
 );
 CREATE INDEX warning_by_execution ON warning (job_execution_id);
+
+ALTER TABLE job_instance ADD COLUMN slot_time TEXT;
+ALTER TABLE job_instance ADD COLUMN is_backfill INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE job_instance ADD COLUMN purged_exit_code TEXT;
+CREATE INDEX job_instance_by_time ON job_instance (job_name, coalesce(slot_time, create_time));
+
+-- The latest slot, or launch, among the instances that have set a watermark. No backfill of an earlier slot sets it.
+CREATE TABLE job_watermark_time (
+    job_name TEXT NOT NULL,
+    key TEXT NOT NULL,
+    reached_time TEXT NOT NULL,
+    PRIMARY KEY (job_name, key)
+) WITHOUT ROWID;
+INSERT INTO job_watermark_time
+    SELECT job_watermark.job_name, key, coalesce(create_time, strftime('%Y-%m-%dT%H:%M:%fZ'))
+    FROM job_watermark LEFT JOIN job_instance USING (job_instance_id);
+
+CREATE TABLE schedule (
+    job_name TEXT PRIMARY KEY,
+    -- Null once the file is gone, or has no schedule.
+    file TEXT,
+    -- Every slot up to this time has its row.
+    seen_until TEXT NOT NULL,
+    next_slot_time TEXT,
+    look_time TEXT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE schedule_pause (
+    job_name TEXT NOT NULL,
+    start_time TEXT NOT NULL,
+    end_time TEXT
+);
+
+CREATE TABLE slot (
+    job_name TEXT NOT NULL,
+    slot_time TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT,
+    job_instance_id INTEGER,
+    job_execution_id INTEGER,
+    end_time TEXT,
+    restart_count INTEGER NOT NULL DEFAULT 0,
+    may_restart INTEGER NOT NULL DEFAULT 0,
+    is_watched INTEGER NOT NULL DEFAULT 0,
+    is_late INTEGER NOT NULL DEFAULT 0,
+    late_reason TEXT,
+    late_call TEXT,
+    late_call_error TEXT,
+    PRIMARY KEY (job_name, slot_time)
+) WITHOUT ROWID;
+CREATE INDEX slot_by_instance ON slot (job_instance_id) WHERE job_instance_id IS NOT NULL;
+-- A look reads these few rows, however long the history is.
+CREATE INDEX slot_open ON slot (job_name) WHERE status = 'WAITING' OR may_restart OR is_watched OR late_call = 'DUE';
+CREATE INDEX slot_unfinished ON slot (job_name) WHERE status IN ('STARTING', 'STARTED', 'STOPPING', 'STOPPED', 'FAILED');
+CREATE INDEX slot_late ON slot (job_name) WHERE is_late;
+CREATE INDEX slot_missed ON slot (job_name) WHERE status = 'MISSED';
+
+-- A slot follows the latest execution of its instance, whichever command begins or ends that.
+CREATE TRIGGER slot_follows_launch AFTER INSERT ON job_execution BEGIN
+    UPDATE slot SET status = new.status, job_execution_id = new.job_execution_id, end_time = NULL, reason = NULL, may_restart = 0
+    WHERE job_instance_id = new.job_instance_id;
+END;
+CREATE TRIGGER slot_follows_status AFTER UPDATE OF status ON job_execution BEGIN
+    UPDATE slot SET status = new.status, end_time = new.end_time, may_restart = new.status = 'FAILED',
+        is_watched = is_watched AND new.status <> 'COMPLETED', is_late = is_late AND new.status NOT IN ('COMPLETED', 'ABANDONED')
+    WHERE job_instance_id = new.job_instance_id AND job_execution_id = new.job_execution_id;
+END;

@@ -55,6 +55,8 @@ pub(crate) struct Listeners {
     on_failure: Option<Command>,
     /// Always, and last.
     after: Option<Command>,
+    /// Of a job with a schedule: once for each slot that is late.
+    pub on_late: Option<Command>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +68,7 @@ pub(crate) enum Moment {
 
 impl Listeners {
     pub fn is_empty(&self) -> bool {
-        self.before.is_none() && self.on_failure.is_none() && self.after.is_none()
+        self.before.is_none() && self.on_failure.is_none() && self.after.is_none() && self.on_late.is_none()
     }
 
     /// Calls those that follow the end. Their failures are logged, and change nothing.

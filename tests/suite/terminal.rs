@@ -266,3 +266,19 @@ fn a_long_history_is_paged_and_filtered() {
     console.press("j").sees(&["#344 job"]);
     console.press("g").sees(&["#1001 job"]);
 }
+
+#[test]
+fn a_schedule_in_a_subfolder_is_paused_and_backfilled() {
+    let sandbox = Sandbox::new();
+    let job = "name: close\ntimezone: UTC\nschedule: {cron: 0 2 * * mon-fri}\nparams: {to: {default: nobody}}";
+    sandbox.write("jobs/eu/close.yaml", format!("{job}\nsteps: [{{id: a, sleep: 0s}}]"));
+    let mut console = Console::open(&sandbox, &[]);
+    console.sees(&["no scheduler"]);
+    console.press("4").sees(&["close", "new", "Mon–Fri at 02:00"]);
+    console.press("P").sees(&["close", "paused", "Mon–Fri"]);
+    console.press("b").sees(&["`from` needs a day"]);
+    console.press("2025-03-07\t2025-03-10\tann").sees(&["2 slots", "2 to run"]);
+    console.sees(&["Mon 2025-03-10 02:00 UTC"]);
+    console.press("\r").sees(&["close", "✓✓"]);
+    console.press("\r").sees(&["#2 close", "to=ann", "COMPLETED"]);
+}

@@ -179,5 +179,7 @@ pub fn snapshot(status: Status, query: Query) -> Snapshot {
             lines: ["connected", "\x1b[31mred\x07\tand 東京", "retrying"].map(line).into(),
             dropped: 0,
         }),
+        slot_cause: Some(format!("load:us: {cause}")),
+        ..Snapshot::default()
     }
 }

@@ -1,8 +1,9 @@
 #![allow(clippy::unwrap_used)]
 
 mod fixture;
+mod schedule;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use fixture::{at, execution, step};
@@ -21,11 +22,15 @@ use super::{
     update::Effect,
     view,
 };
-use crate::domain::{Pass, Status, TimeSpent, Warning, Zone};
+use crate::{
+    domain::{Pass, Status, TimeSpent, Warning, Zone},
+    schedule::Overview,
+};
 
 struct Console {
     app: App,
     status: Status,
+    overview: Arc<Overview>,
 }
 
 impl Console {
@@ -34,7 +39,7 @@ impl Console {
     }
 
     fn on(status: Status) -> Self {
-        let mut console = Self { app: Self::blank(), status };
+        let mut console = Self { app: Self::blank(), status, overview: Arc::default() };
         console.poll();
         console
     }
@@ -42,7 +47,8 @@ impl Console {
     /// Twice, because the first answer decides which step's extras are asked for.
     fn poll(&mut self) {
         for _ in 0..2 {
-            let snapshot = fixture::snapshot(self.status, self.app.query());
+            let snapshot =
+                Snapshot { overview: self.overview.clone(), ..fixture::snapshot(self.status, self.app.query()) };
             self.app.update(Event::Polled(Ok(Some(Box::new(snapshot)))), at(62));
         }
     }
@@ -105,7 +111,7 @@ fn views() -> Vec<(&'static str, App)> {
     executions.key(KeyCode::Esc);
     let mut filled = failed().after(form()).typing("2026-12-26");
     filled.key(KeyCode::Tab);
-    vec![
+    let views = [
         ("empty", empty),
         ("running", running().app),
         ("failed", failed().app),
@@ -121,7 +127,8 @@ fn views() -> Vec<(&'static str, App)> {
         ("help", failed().typing("?").app),
         ("form", filled.typing("postgres://ann:hunter2@db/shop").app),
         ("question", failed().after(question()).app),
-    ]
+    ];
+    views.into_iter().chain(schedule::views()).collect()
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::{
         commands::{Binding, Command, bindings},
         state::{App, Overlay, Pane},
     },
-    domain::Status,
+    domain::{Status, text::grouped},
 };
 
 fn total(spans: &[Span]) -> usize {
@@ -31,28 +31,44 @@ fn spread(frame: &mut Frame, area: Rect, left: Vec<Span<'static>>, right: Vec<Sp
 }
 
 pub(super) fn header(frame: &mut Frame, area: Rect, app: &App) {
-    let mut left = vec![span(" batch-tui ", theme::KEY.add_modifier(Modifier::REVERSED)), gap(1)];
-    for (number, view) in (1..).zip([View::Executions, View::Grid, View::Definition]) {
-        left.push(match view == app.view {
-            true => span(format!("[{number} {view:?}]"), theme::STRONG),
-            false => span(format!(" {number} {view:?} "), theme::FAINT),
-        });
-    }
-    let failed = app.snapshot.jobs.iter().filter(|job| job.recent.first() == Some(&Status::Failed)).count();
-    let count = |count: usize, status: Status, word: &str| {
-        (count > 0).then(|| span(format!(" {} {count} {word} ", status.glyph()), theme::of(status)))
-    };
-    let notes = [
-        app.settings.read_only.then(|| span(" read-only ", theme::WARNING)),
-        count(app.snapshot.running, Status::Started, "running"),
-        count(failed, Status::Failed, "failed"),
-        Some(span(format!(" updated {}s ago ", app.age()), if app.age() > 5 { theme::WARNING } else { theme::FAINT })),
-    ];
-    let mut right: Vec<Span> = notes.into_iter().flatten().collect();
-    while !right.is_empty() && total(&left) + total(&right) > usize::from(area.width) {
+    let room = usize::from(area.width);
+    let age = span(format!(" updated {}s ago ", app.age()), if app.age() > 5 { theme::WARNING } else { theme::FAINT });
+    let mut right = notes(app);
+    // The other views' names give way to the notes, and the notes to each other from the last on.
+    let has_room = total(&views(app, true)) + total(&right) + if app.age() > 5 { age.width() } else { 0 } <= room;
+    let left = views(app, has_room);
+    right.push(age);
+    while !right.is_empty() && total(&left) + total(&right) > room {
         right.pop();
     }
     spread(frame, area, left, right);
+}
+
+fn views(app: &App, names_all: bool) -> Vec<Span<'static>> {
+    let view = |(number, view): (usize, View)| match view == app.view {
+        true => span(format!("[{number} {view:?}]"), theme::STRONG),
+        false if names_all => span(format!(" {number} {view:?} "), theme::FAINT),
+        false => span(format!(" {number} "), theme::FAINT),
+    };
+    let views = (1..).zip([View::Executions, View::Grid, View::Definition, View::Schedule]).map(view);
+    [span(" batch-tui ", theme::KEY.add_modifier(Modifier::REVERSED)), gap(1)].into_iter().chain(views).collect()
+}
+
+fn notes(app: &App) -> Vec<Span<'static>> {
+    let (snapshot, overview) = (&app.snapshot, &app.snapshot.overview);
+    let failed = snapshot.jobs.iter().filter(|job| job.recent.first() == Some(&Status::Failed)).count();
+    let count = |count: usize, status: Status, word: &str| {
+        (count > 0).then(|| span(format!(" {} {count} {word} ", status.glyph()), theme::of(status)))
+    };
+    let (late, is_neglected) = (overview.late_count(), overview.jobs.iter().any(|job| job.is_neglected(app.now)));
+    let notes = [
+        app.settings.read_only.then(|| span(" read-only ", theme::WARNING)),
+        is_neglected.then(|| span(" no scheduler ", theme::WARNING)),
+        (late > 0).then(|| span(format!(" ! {} late ", grouped(late)), theme::BAD.patch(theme::STRONG))),
+        count(snapshot.running, Status::Started, "running"),
+        count(failed, Status::Failed, "failed"),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 pub(super) fn breadcrumb(frame: &mut Frame, area: Rect, app: &App) {
@@ -108,6 +124,10 @@ pub(super) fn footer(frame: &mut Frame, area: Rect, app: &App, is_wide: bool) {
         match command(binding) {
             Command::Help | Command::Quit => right.extend(hint(binding.label, binding.word)),
             Command::Filter if app.subject().is_searched() => left.push(hint(binding.label, "search")),
+            Command::Sideways(_) if app.view == View::Schedule => left.push(hint(binding.label, "slot")),
+            Command::Pause if app.selected_slot().is_some_and(|(job, ..)| job.is_paused) => {
+                left.push(hint(binding.label, "resume"))
+            }
             _ => left.push(hint(binding.label, binding.word)),
         }
     }

@@ -3,7 +3,7 @@
 use ratatui::{Frame, layout::Rect, text::Line, widgets::Paragraph};
 
 use super::{
-    text::{cell, fit, gap, pairs, right, span, when, width},
+    text::{cell, fit, gap, pairs, right, slot_time, span, when, width},
     theme,
 };
 use crate::{
@@ -71,7 +71,8 @@ pub(super) fn executions(frame: &mut Frame, area: Rect, app: &App) {
         spans.extend((room >= ROOMY).then(|| cell(status.as_str(), 10, theme::of(status))));
         spans.push(cell(&when(app, execution.started_at), 12, theme::FAINT));
         if room >= ROOMY {
-            let mut notes = vec![pairs(&execution.params)];
+            let slot = execution.slot.map(|slot| format!("slot {}", slot_time(app, app.settings.zone, slot)));
+            let mut notes = vec![slot.unwrap_or_default(), pairs(&execution.params)];
             notes.extend((execution.exit_status != status.as_str()).then(|| execution.exit_status.clone()));
             notes.extend(execution.restart_of.map(|id| format!("restart of #{id}")));
             notes.retain(|note| !note.is_empty());

@@ -7,6 +7,8 @@ mod grid;
 mod lists;
 mod log;
 mod overlay;
+mod schedule;
+mod slot;
 mod steps;
 mod tabs;
 mod text;
@@ -36,12 +38,14 @@ pub(super) fn draw(frame: &mut Frame, app: &App) {
         return frame.render_widget(Paragraph::new(notice).wrap(Wrap { trim: true }), area);
     }
     let is_wide = area.width >= WIDE.0 && area.height >= WIDE.1;
+    let has_breadcrumb = !is_wide && app.view != View::Schedule;
     let heights =
-        [Constraint::Length(1), Constraint::Length((!is_wide).into()), Constraint::Fill(1), Constraint::Length(1)];
+        [Constraint::Length(1), Constraint::Length(has_breadcrumb.into()), Constraint::Fill(1), Constraint::Length(1)];
     let [header, breadcrumb, body, footer] = Layout::vertical(heights).areas(area);
     chrome::header(frame, header, app);
     match app.pane {
         _ if app.polled_at.is_none() => {}
+        _ if app.view == View::Schedule => schedule::draw(frame, body, app),
         _ if app.snapshot.jobs.is_empty() => welcome(frame, body),
         _ if is_wide => side_by_side(frame, body, app),
         Pane::Jobs => lists::jobs(frame, body, app),
@@ -73,7 +77,7 @@ fn main(frame: &mut Frame, area: Rect, app: &App) {
         (Some(faults), _) => definition::faults(frame, area, app, faults),
         (None, View::Grid) => grid::draw(frame, area, app),
         (None, View::Definition) => definition::draw(frame, area, app),
-        (None, View::Executions) => {
+        (None, View::Executions | View::Schedule) => {
             // The steps take what they need, and leave the detail at least its share.
             let is_reading = app.pane == Pane::Detail && app.tab != Tab::Detail;
             let has_failed = app.snapshot.restart.is_some();

@@ -11,6 +11,7 @@ use ratatui::{
 use super::{
     chrome::hint,
     definition::diagnostics,
+    slot,
     text::{cell, fit, gap, right, shifted, span, width, wrapped},
     theme,
 };
@@ -44,7 +45,19 @@ pub(super) fn draw(frame: &mut Frame, body: Rect, app: &App) {
             let reasons = question.reasons.iter().flat_map(|reason| wrapped(gap(0), reason, theme::PLAIN, room));
             plain(&question.title, reasons.collect(), [hint("y", "yes"), hint("any other key", "no")].concat())
         }
-        Some(Overlay::Form(form)) => fields(form, room),
+        Some(Overlay::Form(form)) => {
+            let mut dialog = fields(form, room);
+            // A fault that a field already shows is not shown again.
+            if let Some(foresight) = app
+                .snapshot
+                .foresight
+                .as_ref()
+                .filter(|foresight| foresight.as_ref().err() != form.error.as_ref() || foresight.is_ok())
+            {
+                dialog.lines.extend([Line::default()].into_iter().chain(slot::foresight(foresight, room)));
+            }
+            dialog
+        }
     };
     // What is behind fades, so that the box is the one thing to read.
     frame.buffer_mut().set_style(body, theme::FAINT.remove_modifier(Modifier::REVERSED | Modifier::BOLD));

@@ -10,7 +10,7 @@ use ratatui::{
 };
 
 use super::{
-    text::{cell, fit, gap, pairs, right, span, width},
+    text::{cell, fit, gap, pairs, right, slot_time, span, width},
     theme,
 };
 use crate::{
@@ -114,6 +114,7 @@ fn title(app: &App, room: usize) -> Line<'static> {
     let note = |text: String| span(format!(" · {text}"), theme::PLAIN);
     let name = span(format!("#{} {}", execution.id, execution.job), theme::STRONG);
     let mut end: Vec<Span> = execution.restart_of.map(|id| note(format!("restart of #{id}"))).into_iter().collect();
+    end.extend(execution.slot.map(|slot| note(format!("slot {}", slot_time(app, app.settings.zone, slot)))));
     end.extend(execution.parent_id.map(|id| note(format!("child of #{id}"))));
     end.extend([span(" · ", theme::PLAIN), theme::status(execution.status)]);
     let has_own_exit = !execution.status.is_running() && execution.exit_status != execution.status.as_str();

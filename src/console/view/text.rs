@@ -9,7 +9,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::{
     console::state::App,
-    domain::{Context, text::printable},
+    domain::{Context, Zone, text::printable},
 };
 
 pub(super) fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
@@ -125,6 +125,19 @@ pub(super) fn when(app: &App, time: DateTime<Utc>) -> String {
         _ => "%Y-%m-%d",
     };
     time.format(format).to_string()
+}
+
+/// A slot in its job's zone, which is named if the console's is another: "Mon 02:00", "Dec 31 18:00 CET".
+pub(super) fn slot_time(app: &App, zone: Zone, time: DateTime<Utc>) -> String {
+    let (clock, today) = (zone.clock(time), zone.clock(app.now).date_naive());
+    let format = match (clock.date_naive() - today).num_days() {
+        0 => "today %H:%M",
+        1..=6 => "%a %H:%M",
+        -180..=180 => "%b %d %H:%M",
+        _ => "%Y-%m-%d",
+    };
+    let is_foreign = clock.offset() != app.settings.zone.clock(time).offset();
+    clock.format(format).to_string() + &if is_foreign { format!(" {}", zone.abbreviation(time)) } else { String::new() }
 }
 
 pub(super) fn clock(app: &App, time: DateTime<Utc>) -> String {

@@ -9,7 +9,13 @@ use ratatui::{
 };
 
 use super::text::{fit, span};
-use crate::{console::state::Viewport, domain::Status};
+use crate::{
+    console::state::Viewport,
+    domain::{
+        Status,
+        schedule::{Slot, SlotStatus},
+    },
+};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const STRONG: Style = PLAIN.add_modifier(Modifier::BOLD);
@@ -35,6 +41,19 @@ pub(super) fn of(status: Status) -> Style {
 
 pub(super) fn glyph(status: Status) -> Span<'static> {
     Span::styled(status.glyph(), of(status))
+}
+
+pub(super) fn of_slot(status: SlotStatus) -> Style {
+    status.of_execution().map_or(WARNING, of)
+}
+
+/// None is a slot that is yet to come.
+pub(super) fn slot_glyph(slot: Option<&Slot>) -> Span<'static> {
+    match slot {
+        Some(slot) if slot.is_late => Span::styled(slot.status.glyph(), BAD.patch(STRONG)),
+        Some(slot) => Span::styled(slot.status.glyph(), of_slot(slot.status)),
+        None => Span::styled("·", FAINT),
+    }
 }
 
 pub(super) fn status(status: Status) -> Span<'static> {

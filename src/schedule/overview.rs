@@ -1,0 +1,115 @@
+//! How every schedule stands, as a look would leave it now. Nothing is recorded.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use chrono::TimeDelta;
+
+use super::{
+    clock::Clock,
+    decide::decide,
+    history::{self, JobHistory},
+    roster::{Refused, Roster},
+    waits::restart_time,
+};
+use crate::{
+    domain::{
+        Result,
+        schedule::{LateCall, Schedule, Slot, Time},
+    },
+    repository::Tables,
+};
+
+const RECENT_SLOTS: usize = 20;
+/// Long enough for a `due` that cron calls four times an hour.
+const LATELY: TimeDelta = TimeDelta::minutes(16);
+
+#[derive(Default)]
+pub(crate) struct Overview {
+    /// By name.
+    pub jobs: Vec<Standing>,
+    pub refused: Vec<Refused>,
+}
+
+pub(crate) struct Standing {
+    pub job: String,
+    pub file: PathBuf,
+    pub schedule: Schedule,
+    pub is_paused: bool,
+    /// Oldest first.
+    pub recent: Vec<Slot>,
+    pub next: Option<Time>,
+    /// Each with the words that follow "it".
+    pub waiting: BTreeMap<Time, String>,
+    pub late_count: u64,
+    pub missed_count: u64,
+    /// Why the job doesn't run.
+    pub fault: Option<String>,
+    pub looked_at: Option<Time>,
+}
+
+impl Overview {
+    /// `now` stands in for the clock.
+    pub fn of(tables: &Tables, roster: &Roster, now: Option<Time>) -> Result<Self> {
+        let (seen, clock) = (tables.seen_schedules()?, Clock::at(now));
+        let (late, missed) = (tables.late_slot_counts()?, tables.missed_slot_counts()?);
+        let mut history = history::read(tables, roster, &seen)?;
+        let late_before: Vec<u64> = history.values().map(late_among).collect();
+        let plan = decide(roster, &mut history, clock);
+        let mut jobs = Vec::new();
+        for (((name, scheduled), plan), (job, late_before)) in
+            roster.jobs.iter().zip(plan.into_values()).zip(history.values().zip(late_before))
+        {
+            jobs.push(Standing {
+                job: name.clone(),
+                file: scheduled.file.clone(),
+                is_paused: job.is_paused(),
+                recent: recent(tables, name, job)?,
+                next: scheduled.schedule.next_after(job.seen_until.unwrap_or(clock.now)),
+                waiting: plan.queue.waiting,
+                late_count: late.get(name).unwrap_or(&0) + late_among(job) - late_before,
+                missed_count: missed.get(name).unwrap_or(&0) + plan.missed.len() as u64,
+                fault: scheduled.fault.clone().or(plan.fault),
+                looked_at: seen.get(name).map(|seen| seen.looked_at),
+                schedule: scheduled.schedule.clone(),
+            });
+        }
+        Ok(Self { jobs, refused: roster.refused.clone() })
+    }
+
+    pub fn late_count(&self) -> u64 {
+        self.jobs.iter().map(|job| job.late_count).sum()
+    }
+}
+
+impl Standing {
+    /// Whether no `due` or `scheduler` has looked at it lately.
+    pub fn is_neglected(&self, now: Time) -> bool {
+        self.looked_at.is_none_or(|then| now - then > LATELY)
+    }
+
+    /// The latest call of `on_late`, if it failed.
+    pub fn failed_call(&self) -> Option<(Time, &str)> {
+        match self.recent.iter().rev().find_map(|slot| Some((slot.time, slot.late_call.as_ref()?)))? {
+            (time, LateCall::Failed(error)) => Some((time, error)),
+            _ => None,
+        }
+    }
+
+    /// None if the slot won't be restarted.
+    pub fn restart_time(&self, slot: &Slot) -> Option<Time> {
+        restart_time(&self.schedule, slot)
+    }
+}
+
+fn late_among(job: &JobHistory) -> u64 {
+    job.slots.values().filter(|slot| slot.is_late).count() as u64
+}
+
+fn recent(tables: &Tables, name: &str, job: &JobHistory) -> Result<Vec<Slot>> {
+    let stored = tables.recent_slots(name, RECENT_SLOTS)?.into_iter();
+    let decided = job.slots.values().rev().take(RECENT_SLOTS).cloned();
+    let mut all = BTreeMap::new();
+    all.extend(stored.chain(decided).map(|slot| (slot.time, slot)));
+    let older = all.len().saturating_sub(RECENT_SLOTS);
+    Ok(all.into_values().skip(older).collect())
+}
