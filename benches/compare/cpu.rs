@@ -44,6 +44,19 @@ pub fn of_threads(command: &mut Command, folder: &Path) -> Result<(f64, Vec<Thre
     Ok((seconds.max(threads.values().map(|thread| thread.seconds).sum()), threads.into_values().collect()))
 }
 
+/// The percentage of one core that a running process uses over the next `time`.
+pub fn percent_over(process_id: u32, time: Duration) -> Result<f64> {
+    let ticks = || -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{process_id}/stat"))?;
+        let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+        Ok(user_and_system.map(str::parse::<f64>).sum::<std::result::Result<_, _>>()?)
+    };
+    let per_second: f64 = command::output(Command::new("getconf").arg("CLK_TCK"))?.parse()?;
+    let before = ticks()?;
+    std::thread::sleep(time);
+    Ok((ticks()? - before) / per_second / time.as_secs_f64() * 100.0)
+}
+
 /// None if the thread has just ended.
 fn sample(task: &Path) -> Option<Thread> {
     let nanoseconds: f64 = fs::read_to_string(task.join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;

@@ -1,6 +1,5 @@
 //! Drives the console in a pseudo-terminal, and times what appears on its screen.
 
-use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -8,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use crate::{Result, command, interrupt, product};
+use crate::{Result, cpu, interrupt, product};
 
 const SIZE: PtySize = PtySize { rows: 36, cols: 120, pixel_width: 0, pixel_height: 0 };
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -54,6 +53,13 @@ impl Console {
         Ok(self)
     }
 
+    /// Types as soon as the console is on the screen, and leaves the clock running.
+    pub fn type_ahead(&mut self, keys: &str) -> Result<&mut Self> {
+        self.shows("batch-tui")?;
+        self.keyboard.write_all(keys.as_bytes())?;
+        Ok(self)
+    }
+
     /// Waits until the screen has `text`, and gives the milliseconds since the start or the last key.
     pub fn shows(&mut self, text: &str) -> Result<f64> {
         while !self.parser.screen().contents().contains(text) {
@@ -69,15 +75,7 @@ impl Console {
 
     /// The percentage of one core that it uses while it is left alone for `time`.
     pub fn cpu_over(&self, time: Duration) -> Result<f64> {
-        let ticks = || -> Result<f64> {
-            let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.process_id().ok_or("no process id")?))?;
-            let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
-            Ok(user_and_system.map(str::parse::<f64>).sum::<std::result::Result<_, _>>()?)
-        };
-        let per_second: f64 = command::output(std::process::Command::new("getconf").arg("CLK_TCK"))?.parse()?;
-        let before = ticks()?;
-        std::thread::sleep(time);
-        Ok((ticks()? - before) / per_second / time.as_secs_f64() * 100.0)
+        cpu::percent_over(self.child.process_id().ok_or("no process id")?, time)
     }
 }
 

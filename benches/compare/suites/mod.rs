@@ -10,6 +10,7 @@ mod partitions;
 mod postgres;
 mod remote;
 mod scale;
+mod schedule;
 mod sets;
 mod sqlite;
 mod startup;
@@ -40,6 +41,7 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("scale", scale::run),
     ("remote", remote::run),
     ("console", console::run),
+    ("schedule", schedule::run),
 ];
 
 /// What a suite is given.
