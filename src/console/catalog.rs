@@ -61,7 +61,7 @@ impl JobFile {
     }
 
     fn of(file: &ListedFile) -> Self {
-        Self { path: file.path.clone(), checked: file.job.as_ref().map(Checked::of).map_err(String::clone) }
+        Self { path: file.path.clone(), checked: file.job.as_deref().map(Checked::of).map_err(String::clone) }
     }
 
     pub fn outline(&self) -> Option<&Outline> {
@@ -112,7 +112,7 @@ impl Catalog {
     }
 
     pub fn job(&self, path: &Path) -> Option<&Job> {
-        self.loaded.get(path)?.job.as_ref().ok()
+        self.loaded.get(path)?.job.as_deref().ok()
     }
 
     /// The folder's schedules, and those that a look has seen elsewhere, unless the folder has a job of the same name.

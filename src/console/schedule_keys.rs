@@ -18,7 +18,8 @@ impl App {
             Command::Move(motion) => self.move_schedule_row(motion),
             Command::Sideways(direction) => self.move_slot(direction),
             Command::Open => drop(self.open_slot()),
-            Command::Log => self.open_slot().then(|| self.toggle_log()).unwrap_or_default(),
+            Command::Log if self.open_slot() => self.toggle_log(),
+            Command::Log => {}
             Command::Back if self.filter(Subject::Schedules).is_empty() => self.show(View::Executions),
             Command::Back => self.set_filter(Subject::Schedules, ""),
             Command::Restart => return self.act_on_slot(Verb::Restart),

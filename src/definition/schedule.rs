@@ -12,7 +12,7 @@ use serde::{
 use super::{
     diagnostic::{Diagnostic, Span},
     format::Located,
-    params::Params,
+    params::{Param, Params},
     yaml::Node,
 };
 use crate::{
@@ -117,6 +117,16 @@ impl Located<ScheduleFile> {
         if let Some(after) = file.after.as_ref().filter(|after| after.value.0.iter().any(|name| name == job.name)) {
             let error = Diagnostic::error(after.span, format!("`{}` would wait for itself, in a circle", job.name));
             found.push(error.hint("to wait for its earlier slots, use `in_order: true`"));
+        }
+        let mut identifying = job.params.0.values().filter(|param| param.identifying).peekable();
+        let is_fixed =
+            |param: &Param| !param.increment && param.default.as_ref().is_some_and(|text| text.template().is_literal());
+        if identifying.peek().is_some() && identifying.all(is_fixed) {
+            let warning = Diagnostic::warning(
+                self.span,
+                "every slot has the same identifying values, so only the first will run",
+            );
+            found.push(warning.hint("add an identifying parameter whose default uses current_date"));
         }
         if let Some(span) = job.previous.filter(|_| !file.in_order) {
             let message = "`previous` is used without `in_order`, so a slot can run while an earlier one is half done";

@@ -41,4 +41,4 @@ pub(crate) use operator_error::WayOn;
 pub use operator_error::{OperatorError, OperatorErrorKind};
 pub(crate) use preview::preview;
 pub(crate) use remote::serve;
-pub(crate) use slots::{SlotClaim, SlotLaunch, is_beyond_restart, matching_status};
+pub(crate) use slots::{Match, SlotClaim, SlotLaunch, find_match, is_beyond_restart};

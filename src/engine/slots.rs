@@ -56,13 +56,24 @@ impl Operator {
     }
 }
 
-/// How the instance with a slot's identifying values stands, if there is one. It records nothing.
-pub(crate) fn matching_status(tables: &Tables, job: &Job, slot: InstanceSlot, given: &Given) -> Result<Option<Status>> {
+/// The instance that has a slot's identifying values.
+#[derive(Clone, Copy)]
+pub(crate) struct Match {
+    pub instance_id: i64,
+    pub status: Status,
+    /// None once it is purged.
+    pub execution_id: Option<i64>,
+}
+
+/// It records nothing.
+pub(crate) fn find_match(tables: &Tables, job: &Job, slot: InstanceSlot, given: &Given) -> Result<Option<Match>> {
     let instance = Instance::new(tables, &job.outline.name, Some(slot))?;
     let mut facts = Facts::gather_onto(Secrets::new(tables.sealing_key()?), job, &instance)?;
     facts.resolve_params(tables, job, given, &Context::default())?;
     let Some(same) = tables.instance_with_key(&job.outline.name, &instance_key(job, &facts))? else { return Ok(None) };
-    tables.status_of_instance(&same)
+    let latest = tables.latest_of_instance(same.id)?;
+    let status = latest.as_ref().map(|latest| latest.status).or(same.purged_status);
+    Ok(status.map(|status| Match { instance_id: same.id, status, execution_id: latest.map(|latest| latest.id) }))
 }
 
 /// Whether only a new instance can do the work of one that stands so.

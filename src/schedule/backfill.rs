@@ -1,6 +1,6 @@
 //! The slots of some past days, and what running them would do.
 
-use chrono::NaiveDate;
+use chrono::{Days, NaiveDate, TimeDelta};
 
 use super::{
     MAX_SLOTS,
@@ -13,7 +13,7 @@ use crate::{
         schedule::{InstanceSlot, Time, Timetable},
         text::grouped,
     },
-    engine::{Given, is_beyond_restart, matching_status},
+    engine::{Given, find_match, is_beyond_restart},
     repository::Tables,
 };
 
@@ -34,18 +34,17 @@ impl<'a> Backfill<'a> {
                 Timetable { cron: "@daily".parse().map_err(Error::fatal)?, zone: job.zone, except: Default::default() }
             }
         };
-        let mut slots = Vec::new();
-        for slot in timetable.between(from, to) {
-            if slot > now {
-                let fault = format!("the slot {} is in the future", job.zone.label(slot));
-                return Err(Error::fatal(fault).hint("end the backfill on a day before it"));
-            }
-            if slots.len() == MAX_SLOTS {
-                let fault = format!("those days have over {} slots", grouped(MAX_SLOTS as u64));
-                return Err(Error::fatal(fault).hint("take fewer at a time"));
-            }
-            slots.push(slot);
+        let (start, end) = (job.zone.start_of(from), job.zone.start_of(to + Days::new(1)));
+        let before_start = start - TimeDelta::milliseconds(1);
+        if let Some(slot) = timetable.next_after(now.max(before_start)).filter(|slot| *slot < end) {
+            let fault = format!("the slot {} is in the future", job.zone.label(slot));
+            return Err(Error::fatal(fault).hint("end the backfill on a day before it"));
         }
+        if timetable.has_more_than(MAX_SLOTS, start, end) {
+            let fault = format!("those days have over {} slots", grouped(MAX_SLOTS as u64));
+            return Err(Error::fatal(fault).hint("take fewer at a time"));
+        }
+        let slots = timetable.after(before_start).take_while(|slot| *slot < end).collect();
         Ok(Self { job, slots })
     }
 
@@ -56,15 +55,16 @@ impl<'a> Backfill<'a> {
     /// What would be done about one of the slots.
     pub fn foresee(&self, tables: &Tables, time: Time, given: &Given, rerun: bool) -> Result<Entry> {
         let slot = tables.slot(&self.job.outline.name, time)?.unwrap_or_default();
-        let status = match slot.status.of_execution() {
-            None => matching_status(tables, self.job, InstanceSlot { time, is_backfill: true }, given)?,
-            status => status,
+        let (status, execution_id) = match slot.status.of_execution() {
+            None => find_match(tables, self.job, InstanceSlot { time, is_backfill: true }, given)?
+                .map_or((None, None), |found| (Some(found.status), found.execution_id)),
+            status => (status, slot.execution_id),
         };
         Ok(match status {
             None => self.entry(time, Action::Run),
             Some(status) if rerun && is_beyond_restart(self.job, status) => self.entry(time, Action::Run),
             Some(Status::Failed) if self.job.outline.restartable => self.entry(time, Action::Restart),
-            Some(status) => self.entry(time, Action::Done).found(slot.execution_id, status),
+            Some(status) => self.entry(time, Action::Done).found(execution_id, status),
         })
     }
 }

@@ -92,18 +92,14 @@ impl Judge<'_> {
         let Schedule { timetable, start, .. } = &self.scheduled.schedule;
         let (horizon, before_start) = (minute_of(self.clock.horizon), start.map(|start| start - INSTANT));
         let from = self.job.seen_until.max(before_start).unwrap_or(self.clock.horizon - INSTANT);
-        let new: Vec<Time> = match from < horizon {
-            true => timetable.after(from).take_while(|slot| *slot <= horizon).take(MAX_SLOTS + 1).collect(),
-            false => Vec::new(),
-        };
-        if new.len() > MAX_SLOTS {
+        if timetable.has_more_than(MAX_SLOTS, from, horizon) {
             let (limit, from) = (grouped(MAX_SLOTS as u64), timetable.zone.label(from + INSTANT));
             self.plan.fault = Some(format!("it has had over {limit} slots since {from}; give it a later `start`"));
             return Vec::new();
         }
         let first_seen = self.job.seen_until.unwrap_or(self.clock.horizon - INSTANT);
         self.job.seen_until = Some(first_seen.max(horizon));
-        new
+        if from < horizon { timetable.after(from).take_while(|slot| *slot <= horizon).collect() } else { Vec::new() }
     }
 
     fn miss_of(&self, time: Time, latest: Option<Time>) -> Option<Miss> {

@@ -126,15 +126,17 @@ impl<'a> Dispatcher<'a> {
             Mode::ForEver => Clock::at(None),
         };
         let data_version = self.repository.data_version()?;
-        let (history, plan) = look(self.repository, &self.folder, clock, self.tasks.deferred_launches())?;
+        let survey = look(self.repository, &self.folder, clock, &self.tasks.deferred_launches())?;
+        let plan = &survey.plan;
         let changes_at = plan.values().filter_map(|plan| plan.changes_in).min().map(|left| clock.real + left);
         self.last_look =
             Some(LastLook { when: Instant::now(), minute: minute_of(clock.real), changes_at, data_version });
         self.is_stale = false;
-        self.tell_faults(report::faults(&self.folder.roster, &plan));
-        (self.tell)(News::Entries(report::findings(&self.folder.roster, &history, &plan)));
-        self.note_waiting(&plan);
-        self.tasks.follow(&plan);
+        self.tell_faults(report::faults(&self.folder.roster, plan));
+        (self.tell)(News::Entries(report::done_by_hand(&self.folder.roster, &survey)));
+        (self.tell)(News::Entries(report::findings(&self.folder.roster, &survey.history, plan)));
+        self.note_waiting(plan);
+        self.tasks.follow(plan);
         Ok(())
     }
 

@@ -3,25 +3,26 @@
 use super::{
     clock::Clock,
     decide::decide,
-    history,
     report::{self, Action, Entry, News},
     roster::Folder,
+    survey::Survey,
 };
 use crate::{
     domain::{
         Result, Status,
         schedule::{InstanceSlot, Slot, SlotStatus, Time},
     },
-    engine::{Given, SlotClaim, matching_status},
+    engine::{Given, Match, SlotClaim, find_match},
     repository::Tables,
 };
 
 /// Tells whether every job file is sound.
 pub(crate) fn dry_run(tables: &Tables, folder: &Folder, now: Option<Time>, tell: &dyn Fn(News)) -> Result<bool> {
     let (roster, clock) = (&folder.roster, Clock::at(now));
-    let mut history = history::read(tables, roster, &tables.seen_schedules()?)?;
+    let survey = Survey::take(tables, roster, clock, &[])?;
+    tell(News::Entries(report::done_by_hand(roster, &survey)));
+    let Survey { mut history, mut plan, .. } = survey;
     loop {
-        let plan = decide(roster, &mut history, clock);
         tell(News::Entries(report::findings(roster, &history, &plan)));
         if plan.values().all(|plan| plan.queue.ready.is_empty()) {
             tell(News::Entries(report::waiting(roster, &plan)));
@@ -42,6 +43,7 @@ pub(crate) fn dry_run(tables: &Tables, folder: &Folder, now: Option<Time>, tell:
             }
             tell(News::Entries(entries));
         }
+        plan = decide(roster, &mut history, clock);
     }
 }
 
@@ -49,10 +51,10 @@ fn foresee(tables: &Tables, folder: &Folder, name: &str, time: Time, claim: Slot
     let job = folder.job(name);
     let entry = |action| Entry::new(name, job.map(|job| job.zone).unwrap_or_default(), time, action);
     let slot = InstanceSlot { time, is_backfill: false };
-    match job.filter(|_| claim == SlotClaim::Due).map(|job| matching_status(tables, job, slot, &Given::default())) {
-        None | Some(Ok(Some(Status::Failed))) => entry(Action::Restart),
+    match job.filter(|_| claim == SlotClaim::Due).map(|job| find_match(tables, job, slot, &Given::default())) {
+        None | Some(Ok(Some(Match { status: Status::Failed, .. }))) => entry(Action::Restart),
         Some(Ok(None)) => entry(Action::Run),
-        Some(Ok(Some(status))) => entry(Action::Done).found(None, status),
+        Some(Ok(Some(found))) => entry(Action::Done).found(found.execution_id, found.status),
         Some(Err(error)) => Entry { reason: Some(format!("can't start: {error}")), ..entry(Action::Waiting) },
     }
 }

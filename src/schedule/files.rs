@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
+    ffi::{OsStr, OsString},
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -64,7 +65,7 @@ impl Listing {
 pub(crate) struct ListedFile {
     pub path: PathBuf,
     /// Or the rendered errors.
-    pub job: Result<Job, String>,
+    pub job: Result<Arc<Job>, String>,
     /// Other YAML may lie among the jobs.
     pub is_meant_as_job: bool,
 }
@@ -73,7 +74,8 @@ impl ListedFile {
     pub fn load(path: &Path, registry: &Registry) -> Self {
         // Errors name the file as it is given, and a short name leaves room for the line number.
         let here = std::env::current_dir().unwrap_or_default();
-        let job = Job::load(path.strip_prefix(here).unwrap_or(path), registry).map_err(|invalid| invalid.0);
+        let job =
+            Job::load(path.strip_prefix(here).unwrap_or(path), registry).map(Arc::new).map_err(|invalid| invalid.0);
         Self { path: path.into(), is_meant_as_job: job.is_ok() || is_meant_as_job(path), job }
     }
 
@@ -110,18 +112,18 @@ struct Cached {
 
 impl Cached {
     /// A broken job is always loaded again, since what it lacks may be another file.
-    fn is_current(&self, stamp: Option<Stamp>) -> bool {
+    fn is_current(&self, stamp: Option<Stamp>, stamp_at: &mut impl FnMut(PathBuf) -> Option<Stamp>) -> bool {
         let is_same = |then: Option<Stamp>, now| then.is_some() && then == now;
         is_same(self.stamp, stamp)
             && (self.file.job.is_ok() || !self.file.is_meant_as_job)
-            && self.file.except_file().is_none_or(|path| is_same(self.except_stamp, Stamp::at(&path)))
+            && self.file.except_file().is_none_or(|path| is_same(self.except_stamp, stamp_at(path)))
     }
 }
 
 pub(crate) struct JobFiles {
     registry: Registry,
     /// By text, which compares faster than a path.
-    cached: BTreeMap<std::ffi::OsString, Cached>,
+    cached: BTreeMap<OsString, Cached>,
 }
 
 impl JobFiles {
@@ -131,8 +133,12 @@ impl JobFiles {
 
     /// Keeps those of the files that exist, and tells whether anything may have changed.
     pub fn refresh<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) -> bool {
-        let paths: BTreeSet<&std::ffi::OsStr> = paths.map(|path| path.as_os_str()).collect();
+        let paths: BTreeSet<&OsStr> = paths.map(|path| path.as_os_str()).collect();
         let (mut earlier, mut stale) = (std::mem::take(&mut self.cached), Vec::new());
+        // Many jobs share one file of holidays.
+        let mut stamps = BTreeMap::<OsString, _>::new();
+        let mut stamp_at =
+            |path: PathBuf| *stamps.entry(path.into()).or_insert_with_key(|path| Stamp::at(path.as_ref()));
         for path in paths {
             let stamp = match fs::metadata(path) {
                 Ok(found) if found.is_file() => Stamp::of(&found),
@@ -140,7 +146,9 @@ impl JobFiles {
                 _ => continue,
             };
             match earlier.remove_entry(path) {
-                Some((path, cached)) if cached.is_current(stamp) => drop(self.cached.insert(path, cached)),
+                Some((path, cached)) if cached.is_current(stamp, &mut stamp_at) => {
+                    drop(self.cached.insert(path, cached))
+                }
                 before => stale.push((path, stamp, before.map(|(_, cached)| cached.file))),
             }
         }
@@ -149,7 +157,7 @@ impl JobFiles {
         for ((path, stamp, before), file) in stale.into_iter().zip(loaded) {
             let still_broken = before.filter(|before| matches!((&before.job, &file.job), (Err(a), Err(b)) if a == b));
             has_changed |= still_broken.is_none();
-            let except_stamp = file.except_file().and_then(|path| Stamp::at(&path));
+            let except_stamp = file.except_file().and_then(&mut stamp_at);
             let file = still_broken.unwrap_or_else(|| Arc::new(file));
             self.cached.insert(path.into(), Cached { file, stamp, except_stamp });
         }

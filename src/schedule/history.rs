@@ -26,11 +26,17 @@ pub(super) struct JobHistory {
     pub is_running: bool,
     /// Slots whose launch has just been refused, and is not to be tried again yet.
     pub deferred: BTreeSet<Time>,
+    /// How many of `slots` were late when they were read.
+    pub late_when_read: u64,
 }
 
 impl JobHistory {
     pub fn is_paused(&self) -> bool {
         self.pauses.iter().any(|pause| pause.until.is_none())
+    }
+
+    pub fn late_count(&self) -> u64 {
+        self.slots.values().filter(|slot| slot.is_late).count() as u64
     }
 
     /// No slot before this can still be launched for the first time.
@@ -64,6 +70,7 @@ pub(super) fn read(tables: &Tables, roster: &Roster, seen: &BTreeMap<String, See
             job.add(tables.first_unfinished_slot(name)?);
         }
     }
+    history.values_mut().for_each(|job| job.late_when_read = job.late_count());
     Ok(history)
 }
 

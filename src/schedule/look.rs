@@ -6,9 +6,9 @@ use chrono::TimeDelta;
 
 use super::{
     clock::{Clock, minute_of},
-    decide::{Plan, decide},
-    history::{self, History},
+    history::History,
     roster::Folder,
+    survey::Survey,
 };
 use crate::{
     domain::{Result, crash_point, schedule::Time},
@@ -18,30 +18,29 @@ use crate::{
 /// A look that finds nothing new writes nothing, so that schedulers don't keep waking each other.
 const NOTE_LOOK_EVERY: TimeDelta = TimeDelta::seconds(5);
 
-pub(super) fn look<'a>(
+pub(super) fn look(
     repository: &Repository,
     folder: &Folder,
     clock: Clock,
-    deferred: impl Iterator<Item = &'a (String, Time)>,
-) -> Result<(History, Plan)> {
+    deferred: &[(String, Time)],
+) -> Result<Survey> {
     let looked = repository.write(Durability::Buffered, |tables| {
         tables.recover()?;
-        let seen = tables.seen_schedules()?;
-        let mut history = history::read(tables, &folder.roster, &seen)?;
-        for (name, time) in deferred {
-            history.get_mut(name).map(|job| job.deferred.insert(*time));
-        }
-        let plan = decide(&folder.roster, &mut history, clock);
+        let survey = Survey::take(tables, &folder.roster, clock, deferred)?;
+        let Survey { seen, history, plan, done_by_hand } = &survey;
         for ((name, plan), job) in plan.iter().zip(history.values()) {
             plan.changed
                 .iter()
                 .filter_map(|time| job.slots.get(time))
                 .try_for_each(|slot| tables.save_slot(name, slot))?;
         }
-        note_schedules(tables, folder, &history, &seen, clock)?;
-        retire_schedules(tables, folder, &seen, clock)?;
+        for (name, time, found) in done_by_hand {
+            tables.link_slot(name, *time, found.instance_id)?;
+        }
+        note_schedules(tables, folder, history, seen, clock)?;
+        retire_schedules(tables, folder, seen, clock)?;
         crash_point("looking");
-        Ok((history, plan))
+        Ok(survey)
     })?;
     crash_point("looked");
     Ok(looked)

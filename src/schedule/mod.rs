@@ -18,6 +18,7 @@ mod report;
 mod roster;
 #[cfg(test)]
 mod simulation;
+mod survey;
 mod task;
 mod tasks;
 mod waits;

@@ -6,9 +6,9 @@ use chrono::TimeDelta;
 
 use super::{
     clock::Clock,
-    decide::decide,
-    history::{self, JobHistory},
+    history::JobHistory,
     roster::{Refused, Roster},
+    survey::Survey,
     waits::restart_time,
 };
 use crate::{
@@ -50,15 +50,10 @@ pub(crate) struct Standing {
 impl Overview {
     /// `now` stands in for the clock.
     pub fn of(tables: &Tables, roster: &Roster, now: Option<Time>) -> Result<Self> {
-        let (seen, clock) = (tables.seen_schedules()?, Clock::at(now));
-        let (late, missed) = (tables.late_slot_counts()?, tables.missed_slot_counts()?);
-        let mut history = history::read(tables, roster, &seen)?;
-        let late_before: Vec<u64> = history.values().map(late_among).collect();
-        let plan = decide(roster, &mut history, clock);
+        let (clock, late, missed) = (Clock::at(now), tables.late_slot_counts()?, tables.missed_slot_counts()?);
+        let Survey { seen, history, plan, .. } = Survey::take(tables, roster, clock, &[])?;
         let mut jobs = Vec::new();
-        for (((name, scheduled), plan), (job, late_before)) in
-            roster.jobs.iter().zip(plan.into_values()).zip(history.values().zip(late_before))
-        {
+        for (((name, scheduled), plan), job) in roster.jobs.iter().zip(plan.into_values()).zip(history.values()) {
             jobs.push(Standing {
                 job: name.clone(),
                 file: scheduled.file.clone(),
@@ -66,7 +61,7 @@ impl Overview {
                 recent: recent(tables, name, job)?,
                 next: scheduled.schedule.next_after(job.seen_until.unwrap_or(clock.now)),
                 waiting: plan.queue.waiting,
-                late_count: late.get(name).unwrap_or(&0) + late_among(job) - late_before,
+                late_count: late.get(name).unwrap_or(&0) + job.late_count() - job.late_when_read,
                 missed_count: missed.get(name).unwrap_or(&0) + plan.missed.len() as u64,
                 fault: scheduled.fault.clone().or(plan.fault),
                 looked_at: seen.get(name).map(|seen| seen.looked_at),
@@ -99,10 +94,6 @@ impl Standing {
     pub fn restart_time(&self, slot: &Slot) -> Option<Time> {
         restart_time(&self.schedule, slot)
     }
-}
-
-fn late_among(job: &JobHistory) -> u64 {
-    job.slots.values().filter(|slot| slot.is_late).count() as u64
 }
 
 fn recent(tables: &Tables, name: &str, job: &JobHistory) -> Result<Vec<Slot>> {

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::{decide::Plan, history::History, roster::Roster};
+use super::{decide::Plan, history::History, roster::Roster, survey::Survey};
 use crate::domain::{
     Status, Zone,
     schedule::{Slot, Time},
@@ -19,13 +19,6 @@ pub(crate) enum Action {
     Waiting,
     Missed,
     Late,
-}
-
-impl Action {
-    /// For a slot that turns out to have an instance, and so is not launched.
-    pub fn of_found(status: Status) -> Self {
-        if matches!(status, Status::Completed | Status::Abandoned) { Self::Done } else { Self::Waiting }
-    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,8 +59,9 @@ impl Entry {
             Status::Abandoned => Some("was abandoned; `backfill --rerun` runs it again"),
             status => status.is_running().then_some("is running already"),
         };
-        let entry = self.with_execution(execution_id, Some(status));
-        Self { action: Action::of_found(status), reason: reason.map(String::from), ..entry }
+        let action =
+            if matches!(status, Status::Completed | Status::Abandoned) { Action::Done } else { Action::Waiting };
+        Self { action, reason: reason.map(String::from), ..self.with_execution(execution_id, Some(status)) }
     }
 }
 
@@ -77,6 +71,14 @@ pub(crate) enum News {
     Entries(Vec<Entry>),
     /// Rendered, with its heading.
     Fault(String),
+}
+
+pub(super) fn done_by_hand(roster: &Roster, survey: &Survey) -> Vec<Entry> {
+    let entries = survey.done_by_hand.iter().filter_map(|(name, time, found)| {
+        let zone = roster.jobs.get(name)?.schedule.timetable.zone;
+        Some(Entry::new(name, zone, *time, Action::Done).found(found.execution_id, found.status))
+    });
+    entries.collect()
 }
 
 /// What a look found to be missed or late.

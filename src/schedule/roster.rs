@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -20,6 +21,8 @@ pub(crate) struct Scheduled {
     pub schedule: Schedule,
     pub is_concurrent: bool,
     pub has_on_late: bool,
+    /// The job, if it has identifying parameters.
+    pub identifying_job: Option<Arc<Job>>,
     /// What is wrong with its `after`. Its slots are still recorded, and wait, so that they become late.
     pub fault: Option<String>,
 }
@@ -42,7 +45,8 @@ pub(crate) struct Roster {
 
 impl Roster {
     pub fn of<'a>(files: impl Iterator<Item = &'a ListedFile>) -> Self {
-        let (mut roster, mut by_name) = (Self::default(), BTreeMap::<&str, Vec<(&PathBuf, &Job, &Schedule)>>::new());
+        let (mut roster, mut by_name) =
+            (Self::default(), BTreeMap::<&str, Vec<(&PathBuf, &Arc<Job>, &Schedule)>>::new());
         for file in files.filter(|file| file.is_meant_as_job) {
             match file.job.as_ref().map(|job| (job, &job.schedule)) {
                 Ok((job, Some(schedule))) => {
@@ -60,6 +64,7 @@ impl Roster {
                     schedule: schedule.clone(),
                     is_concurrent,
                     has_on_late,
+                    identifying_job: job.params.identifying().next().map(|_| job.clone()),
                     fault: None,
                 };
                 roster.jobs.insert(name.into(), scheduled);
@@ -188,6 +193,6 @@ impl Folder {
     }
 
     pub(super) fn job(&self, name: &str) -> Option<&Job> {
-        self.files.get(&self.roster.jobs.get(name)?.file)?.job.as_ref().ok()
+        self.files.get(&self.roster.jobs.get(name)?.file)?.job.as_deref().ok()
     }
 }

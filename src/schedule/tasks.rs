@@ -82,11 +82,11 @@ impl<'a> Tasks<'a> {
         self.have_all_completed
     }
 
-    pub fn deferred_launches(&mut self) -> impl Iterator<Item = &(String, Time)> {
+    pub fn deferred_launches(&mut self) -> Vec<(String, Time)> {
         for refused in [&mut self.refused_launches, &mut self.refused_calls] {
             refused.retain(|_, since| !self.is_for_ever || since.elapsed() < TRY_AGAIN_AFTER);
         }
-        self.refused_launches.keys()
+        self.refused_launches.keys().cloned().collect()
     }
 
     pub fn follow(&mut self, plan: &Plan) {

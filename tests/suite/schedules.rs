@@ -69,6 +69,9 @@ fn mistakes_are_located() {
     sandbox
         .job("schedule: {cron: '@daily'}\nlisteners: {on_late: page}\nsteps: [{id: a, set: {b: previous.context.b}}]");
     assert_mentions(&sandbox.cli(&["validate", "job.yaml"], 0).stderr, &["without `in_order`", "without a `deadline`"]);
+    sandbox
+        .job("schedule: {cron: '@daily'}\nparams: {a: {default: eu, identifying: true}}\nsteps: [{id: a, sleep: 0s}]");
+    assert_mentions(&sandbox.cli(&["validate", "job.yaml"], 0).stderr, &["only the first will run"]);
 }
 
 #[test]
@@ -203,6 +206,21 @@ fn an_instance_with_a_slots_identifying_values_stands_for_it() {
         done,
         ["01 02:00 done", "02 02:00 restart", "03 02:00 run"].map(|entry| format!("job 03-{entry} COMPLETED"))
     );
+}
+
+#[test]
+fn a_slot_that_was_done_by_hand_is_neither_missed_nor_late_nor_kept_waiting() {
+    let sandbox = nightly("catch_up: 2d, deadline: 12h, after: other", &format!("{DAY}\n{PAGE}"));
+    sandbox.scheduled("other", "cron: 0 1 3 * *, start: 2025-03-01", "", "{id: a, run: 'false'}");
+    for day in 1..=3 {
+        sandbox.cli(&["run", "jobs/job.yaml", &format!("day=2025-03-0{day}")], 0);
+    }
+    let listed = &sandbox.json(&["schedules", "--now", &at("03-03 12:00")], 0)[0];
+    assert_eq!((&listed["late"], &listed["missed"], &listed["last_execution_id"]), (&0.into(), &0.into(), &3.into()));
+    let report = sandbox.due("03-03 12:00", 1);
+    assert_eq!(report[..3], [1, 2, 3].map(|day| format!("job 03-0{day} 02:00 done COMPLETED")));
+    assert_eq!([&report[3..], &sandbox.due("03-03 23:00", 0)].concat(), ["other 03-03 01:00 run FAILED"]);
+    assert!(!sandbox.exists("jobs/job.pages"));
 }
 
 #[test]

@@ -30,18 +30,21 @@ fn spread(frame: &mut Frame, area: Rect, left: Vec<Span<'static>>, right: Vec<Sp
     frame.render_widget(Line::from([left, right].concat()), area);
 }
 
-pub(super) fn header(frame: &mut Frame, area: Rect, app: &App) {
+/// Gives the note of the last update, if there was no room for it.
+pub(super) fn header(frame: &mut Frame, area: Rect, app: &App) -> Option<Span<'static>> {
     let room = usize::from(area.width);
     let age = span(format!(" updated {}s ago ", app.age()), if app.age() > 5 { theme::WARNING } else { theme::FAINT });
     let mut right = notes(app);
     // The other views' names give way to the notes, and the notes to each other from the last on.
     let has_room = total(&views(app, true)) + total(&right) + if app.age() > 5 { age.width() } else { 0 } <= room;
     let left = views(app, has_room);
+    let left_out = (total(&left) + total(&right) + age.width() > room).then(|| age.clone());
     right.push(age);
     while !right.is_empty() && total(&left) + total(&right) > room {
         right.pop();
     }
     spread(frame, area, left, right);
+    left_out
 }
 
 fn views(app: &App, names_all: bool) -> Vec<Span<'static>> {
@@ -71,7 +74,7 @@ fn notes(app: &App) -> Vec<Span<'static>> {
     notes.into_iter().flatten().collect()
 }
 
-pub(super) fn breadcrumb(frame: &mut Frame, area: Rect, app: &App) {
+pub(super) fn breadcrumb(frame: &mut Frame, area: Rect, app: &App, note: Option<Span<'static>>) {
     let mut levels = vec!["Jobs".to_string()];
     if app.pane > Pane::Jobs {
         levels.extend(app.trail.iter().map(|(parent, step)| format!("#{parent} {step}")));
@@ -85,7 +88,7 @@ pub(super) fn breadcrumb(frame: &mut Frame, area: Rect, app: &App) {
     }
     let last = levels.pop().unwrap_or_default();
     let before = levels.iter().map(|level| span(format!(" {level} ›"), theme::FAINT));
-    spread(frame, area, before.chain([span(format!(" {last}"), theme::STRONG)]).collect(), Vec::new());
+    spread(frame, area, before.chain([span(format!(" {last}"), theme::STRONG)]).collect(), Vec::from_iter(note));
 }
 
 pub(super) fn hint(key: &str, word: &str) -> Vec<Span<'static>> {

@@ -42,7 +42,7 @@ pub(super) fn draw(frame: &mut Frame, app: &App) {
     let heights =
         [Constraint::Length(1), Constraint::Length(has_breadcrumb.into()), Constraint::Fill(1), Constraint::Length(1)];
     let [header, breadcrumb, body, footer] = Layout::vertical(heights).areas(area);
-    chrome::header(frame, header, app);
+    let left_out = chrome::header(frame, header, app);
     match app.pane {
         _ if app.polled_at.is_none() => {}
         _ if app.view == View::Schedule => schedule::draw(frame, body, app),
@@ -53,7 +53,7 @@ pub(super) fn draw(frame: &mut Frame, app: &App) {
         Pane::Main => main(frame, body, app),
         Pane::Detail => tabs::draw(frame, body, app),
     }
-    chrome::breadcrumb(frame, breadcrumb, app);
+    chrome::breadcrumb(frame, breadcrumb, app, left_out);
     chrome::footer(frame, footer, app, is_wide);
     overlay::draw(frame, body, app);
     if !app.settings.has_color {

@@ -100,7 +100,7 @@ fn job_lines(app: &App, job: &Standing, room: usize) -> Vec<Line<'static>> {
 }
 
 fn rules(job: &Standing) -> Vec<String> {
-    let (schedule, time) = (&job.schedule, |time: Duration| humantime::format_duration(time).to_string());
+    let schedule = &job.schedule;
     let count = |count: u64, word: &str| (count > 0).then(|| format!("{} {word}", grouped(count)));
     let rules = [
         count(job.late_count, "late"),
@@ -109,10 +109,18 @@ fn rules(job: &Standing) -> Vec<String> {
         schedule.timetable.zone.name().map(String::from),
         (!schedule.after.is_empty()).then(|| format!("after {}", schedule.after.join(", "))),
         schedule.in_order.then(|| "in order".into()),
-        schedule.catch_up.map(|catch_up| format!("catch up {}", time(catch_up))),
-        schedule.deadline.map(|deadline| format!("deadline {}", time(deadline))),
+        schedule.catch_up.map(|catch_up| format!("catch up {}", as_written(catch_up))),
+        schedule.deadline.map(|deadline| format!("deadline {}", as_written(deadline))),
     ];
     rules.into_iter().flatten().collect()
+}
+
+/// In the largest unit that fits it exactly: "90d", "36h".
+fn as_written(time: Duration) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| time.as_millis().is_multiple_of(*length)).unwrap_or((1, "ms"));
+    format!("{}{unit}", time.as_millis() / length)
 }
 
 /// For the backfill's form.

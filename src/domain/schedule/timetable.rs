@@ -24,10 +24,11 @@ impl Timetable {
         std::iter::successors(self.next_after(moment), |slot| self.next_after(*slot))
     }
 
-    /// The slots of these days, both included.
-    pub fn between(&self, first: NaiveDate, last: NaiveDate) -> impl Iterator<Item = Time> {
-        let slots = self.after(self.zone.start_of(first) - TimeDelta::milliseconds(1));
-        slots.take_while(move |slot| self.zone.clock(*slot).date_naive() <= last)
+    /// Whether there are more slots between two moments, give or take a day's. It is far quicker than listing them.
+    pub fn has_more_than(&self, count: usize, from: Time, to: Time) -> bool {
+        let days = from.date_naive().iter_days().take_while(|day| *day < to.date_naive());
+        let each_day = self.cron.hours.len() * self.cron.minutes.len();
+        days.filter(|day| self.cron.names_day(*day)).nth(count / each_day).is_some()
     }
 
     pub fn next_after(&self, moment: Time) -> Option<Time> {

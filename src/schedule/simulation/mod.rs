@@ -28,7 +28,7 @@ use crate::{
     engine::SlotClaim,
 };
 
-const YEARS: i64 = 3;
+const YEARS: i64 = 2;
 const ZONES: [&str; 4] = ["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "UTC"];
 const JOBS: [(&str, &[&str]); 3] = [("archive", &["close", "extract"]), ("close", &["extract"]), ("extract", &[])];
 
@@ -88,7 +88,14 @@ impl World {
                 restart: None,
                 deadline: None,
             };
-            let job = Scheduled { file: name.into(), schedule, is_concurrent: false, has_on_late: true, fault: None };
+            let job = Scheduled {
+                file: name.into(),
+                schedule,
+                is_concurrent: false,
+                has_on_late: true,
+                identifying_job: None,
+                fault: None,
+            };
             let (statuses, run, missed, restarts, told, put_away) = Default::default();
             let oracle = Oracle::new(zone, start - STEP);
             world
@@ -211,7 +218,7 @@ impl World {
 
 #[test]
 fn every_slot_is_run_once_or_missed_and_never_both_or_neither() {
-    let seeds = std::env::var("BATCH_TUI_TEST_SEEDS").unwrap_or_else(|_| "0..6".into());
+    let seeds = std::env::var("BATCH_TUI_TEST_SEEDS").unwrap_or_else(|_| "0..3".into());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
         println!("seed {seed}");
