@@ -1,5 +1,7 @@
 //! The rows of the Schedule view, and the slot that is selected among them.
 
+use chrono::TimeDelta;
+
 use super::{
     commands::Motion,
     state::{App, Subject, mentions},
@@ -31,10 +33,11 @@ pub(super) enum Health {
 }
 
 impl Health {
-    fn of(job: &Standing) -> Self {
+    fn of(job: &Standing, now: Time) -> Self {
         let has = |status: SlotStatus| job.recent.iter().any(|slot| slot.status == status);
         let is_refused = |slot: &Slot| slot.status == SlotStatus::Waiting && slot.refusal().is_some();
         let last = job.recent.last().map(|slot| slot.status);
+        let is_missed_lately = |slot: &Slot| slot.status == SlotStatus::Missed && now - slot.time < TimeDelta::days(1);
         let signs = [
             (Self::Broken, job.fault.is_some() || job.recent.iter().any(is_refused)),
             (Self::Late, job.late_count > 0),
@@ -43,7 +46,7 @@ impl Health {
             (Self::Unreported, job.failed_call().is_some()),
             (Self::Running, job.recent.iter().any(|slot| slot.status.is_running())),
             (Self::Paused, job.is_paused),
-            (Self::Missed, last == Some(SlotStatus::Missed)),
+            (Self::Missed, last == Some(SlotStatus::Missed) || job.recent.iter().any(is_missed_lately)),
             (Self::Waiting, has(SlotStatus::Waiting)),
             (Self::New, last.is_none()),
         ];
@@ -113,7 +116,7 @@ pub(super) fn strip(job: &Standing) -> Vec<(Time, Option<&Slot>)> {
 impl App {
     pub fn schedule_rows(&self) -> Vec<ScheduleRow<'_>> {
         let (overview, wanted) = (&self.snapshot.overview, self.filter(Subject::Schedules));
-        let jobs = overview.jobs.iter().map(|job| ScheduleRow::Job(job, Health::of(job)));
+        let jobs = overview.jobs.iter().map(|job| ScheduleRow::Job(job, Health::of(job, self.now)));
         let mut rows: Vec<_> = jobs.chain(overview.refused.iter().map(ScheduleRow::Refused)).collect();
         rows.retain(|row| mentions(row.name(), wanted) || mentions(row.health().word(), wanted));
         rows.sort_by_key(|row| row.health());

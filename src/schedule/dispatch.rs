@@ -1,7 +1,7 @@
 //! The loop of `due` and `scheduler`: it looks when there may be something to see, and starts what is ready.
 
 use std::{
-    collections::HashMap,
+    collections::HashSet,
     sync::mpsc::{self, Receiver},
     time::{Duration, Instant},
 };
@@ -140,12 +140,12 @@ impl<'a> Dispatcher<'a> {
         Ok(())
     }
 
-    /// `due` tells of them once, at its end, and `scheduler` whenever a job begins to wait for something else.
+    /// `due` tells of them once, at its end, and `scheduler` when they begin to wait.
     fn note_waiting(&mut self, plan: &Plan) {
         let before = std::mem::replace(&mut self.waiting, report::waiting(&self.folder.roster, plan));
         if matches!(self.mode, Mode::ForEver) {
-            let told: HashMap<_, _> = before.iter().map(|entry| ((&entry.job, entry.slot), &entry.reason)).collect();
-            let is_new = |entry: &&Entry| told.get(&(&entry.job, entry.slot)) != Some(&&entry.reason);
+            let told: HashSet<_> = before.iter().map(|entry| (&entry.job, entry.slot)).collect();
+            let is_new = |entry: &&Entry| !told.contains(&(&entry.job, entry.slot));
             (self.tell)(News::Entries(self.waiting.iter().filter(is_new).cloned().collect()));
         }
     }

@@ -11,7 +11,7 @@ use ratatui::{
 
 use super::{
     definition::diagnostics,
-    text::{clock, fit, gap, slot_time, span, wrapped},
+    text::{fit, gap, slot_time, span, wrapped},
     theme,
 };
 use crate::{
@@ -80,7 +80,9 @@ fn deadline(app: &App, job: &Standing, time: Time, slot: &Slot) -> Option<(Strin
 fn restarts(app: &App, job: &Standing, slot: &Slot) -> Option<String> {
     let (done, limit) = (slot.restart_count, job.schedule.restart?.limit);
     match job.restart_time(slot) {
-        Some(time) => Some(format!("restart {} of {limit} at {}", done + 1, clock(app, time))),
+        Some(time) => {
+            Some(format!("restart {} of {limit} at {}", done + 1, slot_time(app, job.schedule.timetable.zone, time)))
+        }
         None => (done > 0).then(|| format!("restarted {done} of {}", counted(limit.into(), "time"))),
     }
 }
