@@ -216,10 +216,12 @@ impl Parts {
         if let Err(fault) = check_options(&file, !on.is_empty(), is_remote) {
             self.errors.push(Diagnostic::from_text(Some(span), &format!("`{id}`: {fault}")));
         }
-        let is_retried = matches!(file.body, Body::Chunk(_) | Body::Run(_) | Body::Sql(_) | Body::Use(_));
+        let is_retried =
+            matches!(file.body, Body::Chunk(_) | Body::Workbook(_) | Body::Run(_) | Body::Sql(_) | Body::Use(_));
         if file.retry.is_some() && !is_retried && !is_remote {
             let message = format!("`retry` has no effect on `{id}`");
-            self.errors.push(Diagnostic::warning(span, message).hint("it goes with chunk, run, sql and use steps"));
+            self.errors
+                .push(Diagnostic::warning(span, message).hint("it goes with chunk, workbook, run, sql and use steps"));
         }
         let kind = match file.body {
             Body::Flow(list) => Kind::Flow(self.list(list, depth + 1, is_remote)),
@@ -323,6 +325,7 @@ fn check_options(file: &ElementFile, has_rules: bool, is_remote: bool) -> Result
         }
         Body::Decision(decision) => decision.check(),
         Body::Chunk(chunk) => chunk.check(is_remote),
+        Body::Workbook(report) => return report.check(),
         _ => Ok(()),
     };
     checked.map_err(String::from)

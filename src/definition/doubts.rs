@@ -18,7 +18,7 @@ use crate::{
         outline::{Element, Kind, RuleTarget, reachable},
         text::{nearest, suggest},
     },
-    expr::{Expression, Name, StepProperty, Template},
+    expr::{Name, StepProperty, Template},
     item::{Chunk, writer::Route},
     task::Decision,
 };
@@ -93,17 +93,17 @@ impl Doubts<'_> {
     }
 }
 
-/// As written, but for those that depend on a partition, whose values another step's needn't share.
+/// As written, but for those that depend on a partition or a split file, whose values another step's needn't share.
 fn written_paths(chunk: &Chunk) -> BTreeSet<PathBuf> {
     let outputs = chunk.write.iter().filter_map(|route| route.writer.written("path")?.parse::<Template>().ok());
     let rejects = chunk.skip.iter().flat_map(|skip| &skip.rejects).map(|path| path.template().clone());
     let spelling =
         |path: Template| Path::new(path.source()).components().filter(|part| *part != Component::CurDir).collect();
-    outputs.chain(rejects).filter(|path| !uses(path, |name| matches!(name, Name::Partition(_)))).map(spelling).collect()
-}
-
-fn uses(template: &Template, is_wanted: impl Fn(&Name) -> bool) -> bool {
-    template.expressions().flat_map(Expression::names).any(|(name, _)| is_wanted(name))
+    outputs
+        .chain(rejects)
+        .filter(|path| !path.uses(|name| matches!(name, Name::Partition(_) | Name::File(_))))
+        .map(spelling)
+        .collect()
 }
 
 /// False if the two lie on different branches.
@@ -146,7 +146,7 @@ fn is_plain_insert(route: &Route) -> bool {
 fn stale_env(step: &Step) -> Option<Diagnostic> {
     step.repeat.as_ref()?;
     let is_own_context = |name: &Name| matches!(name, Name::Step(id, StepProperty::Context(_)) if *id == step.id.value);
-    let (variable, _) = step.env.iter().find(|(_, value)| uses(value.template(), is_own_context))?;
+    let (variable, _) = step.env.iter().find(|(_, value)| value.template().uses(is_own_context))?;
     let message = format!("`env` is worked out once, so every call of `{}` gets the same {variable}", step.id.value);
     let hint = "to hand a call what the last one set, write `run` as a list, with the template as an argument";
     Some(Diagnostic::warning(step.id.span, message).hint(hint))

@@ -13,7 +13,7 @@ use super::{diagnostic::Span, params::Param, schedule::ScheduleFile};
 use crate::{
     domain::{Status, outline::RuleTarget},
     expr::{Expression, Templated},
-    item::{Chunk, Use, schema_of_content},
+    item::{Chunk, Use, schema_of_content, writer::Report},
     process::Command,
     task::{Decision, Listeners, Move, Plan, Script},
 };
@@ -121,6 +121,7 @@ pub(crate) enum Body {
     /// Puts values in the step context.
     Set(IndexMap<String, Expression>),
     Move(Move),
+    Workbook(Box<Report>),
     /// Fails the step unless the condition is true.
     Assert(Expression),
     /// Waits: 250ms, 30s, 5m, 2h.
@@ -146,6 +147,7 @@ impl Body {
             Self::Sql(_) => "sql",
             Self::Set(_) => "set",
             Self::Move(_) => "move",
+            Self::Workbook(_) => "workbook",
             Self::Assert(_) => "assert",
             Self::Sleep(_) => "sleep",
             Self::WaitFor(_) => "wait_for",

@@ -191,7 +191,9 @@ impl Checker<'_> {
     fn may_count(&self, element: &Element) -> bool {
         match (&element.kind, self.steps.get(&element.id)) {
             (Kind::Decision, _) => true,
-            (_, Some(step)) => matches!(step.body, Body::Chunk(_) | Body::Use(_)) || step.repeat.is_some(),
+            (_, Some(step)) => {
+                matches!(step.body, Body::Chunk(_) | Body::Workbook(_) | Body::Use(_)) || step.repeat.is_some()
+            }
             _ => element.lists().into_iter().any(|list| {
                 let can_be_last = |(at, inner): &(usize, &Element)| {
                     at + 1 == list.len() || inner.targets().any(|to| *to == RuleTarget::Leave)

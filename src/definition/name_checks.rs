@@ -42,6 +42,14 @@ impl Declared<'_> {
                 "`source` has no value here, since there is no item".into(),
                 "use it in an expression of `process`, `when` or `sums`".into(),
             ),
+            Name::File(_) if !setting.sees_file => (
+                "`file` has no value here".into(),
+                "use it in a writer's `path` or `footer`, or in the templates of `text` and `xml`".into(),
+            ),
+            Name::ItemNumber | Name::GroupNumber if !setting.in_layout => (
+                "`item_number()` and `group_number()` have no value here".into(),
+                "use them in the templates of a `text` or `xml` writer".into(),
+            ),
             Name::Bare(bare) => return self.fault_in_bare_name(bare, setting.bare),
             _ => return None,
         })

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     domain::text::{listing, suggest},
-    expr::{Aggregating, Expression, Name, SortKey, Template},
+    expr::{Aggregating, Expression, ItemTemplate, LayoutTemplate, Name, SortKey, Template},
     item::{OneOrMany, Plain, Sourced, Use},
 };
 
@@ -173,6 +173,15 @@ impl<'a> NodeReader<'a> {
         visitor.visit_str(text)
     }
 
+    fn layout<'de, V: Visitor<'de>>(&self, visitor: V) -> Read<V::Value> {
+        let text = self.text()?;
+        let LayoutTemplate(template) = text.parse().map_err(<Diagnostic as de::Error>::custom)?;
+        let inside = Self { setting: Setting { in_layout: true, sees_file: true, ..self.setting }, ..self.clone() };
+        inside.note_names(template.expressions(), Bare::Field);
+        self.findings.borrow_mut().errors.extend(misspelt_template(text, self.node.span));
+        visitor.visit_str(text)
+    }
+
     fn component<'de, V: Visitor<'de>>(&self, visitor: V) -> Read<V::Value> {
         if let Some((key, value)) = self.entries()?.iter().find(|(key, _)| !matches!(key.text(), Some("name" | "with")))
         {
@@ -288,6 +297,7 @@ impl<'de> Deserializer<'de> for NodeReader<'_> {
                 self.findings.borrow_mut().errors.extend(misspelt_template(text, self.node.span));
                 visitor.visit_str(text)
             }),
+            ItemTemplate::MARKER | LayoutTemplate::MARKER => self.layout(visitor),
             Use::MARKER => self.component(visitor),
             Sourced::MARKER => {
                 let mut scalars = Vec::new();

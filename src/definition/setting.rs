@@ -18,6 +18,10 @@ pub(super) struct Setting {
     pub in_params: bool,
     /// Whether the enclosing step is partitioned, for the options of it that each partition evaluates.
     pub in_partitioned_step: bool,
+    /// In a writer's path or footer, or in a layout.
+    pub sees_file: bool,
+    /// In a template of a `text` or `xml` writer.
+    pub in_layout: bool,
     pub role: Role,
     /// Inside a custom component's options, where no key may tell a scalar's type.
     pub guesses_types: bool,
@@ -33,9 +37,10 @@ impl Setting {
             "partition" => Self { role: Role::Partitioner, ..self },
             "params" => Self { in_params: self.role == Role::Job, ..self },
             "steps" => Self { role: Role::Tasklet, ..self },
-            "read" | "since" => Self { role: Role::Reader, bare: Bare::Nothing, in_partition, ..self },
+            "read" | "since" | "sheets" => Self { role: Role::Reader, bare: Bare::Nothing, in_partition, ..self },
             "process" => Self { role: Role::Processor, bare: Bare::Field, in_partition, ..self },
             "write" | "sums" => Self { role: Role::Writer, bare: Bare::Field, in_partition, ..self },
+            "path" | "footer" if self.role == Role::Writer => Self { sees_file: true, ..self },
             "decision" => Self { role: Role::Decider, bare: Bare::Metric, ..self },
             _ if self.role == Role::Partitioner && key != "remote" => Self { in_partitioned_step: false, ..self },
             _ => Self { in_partition, ..self },

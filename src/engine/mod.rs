@@ -32,6 +32,7 @@ mod tasklet;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod workbook;
 
 pub(crate) use execution::Launched;
 pub(crate) use facts::Given;

@@ -134,8 +134,7 @@ fn refuse_shared_targets(places: &[Place], element: &Element) -> Result<()> {
     let mut writers = HashMap::new();
     for (number, place) in places.iter().enumerate() {
         let steps = element.descendants().into_iter().filter_map(|inner| place.run.job.steps.get(&inner.id));
-        let chunks = steps.filter_map(|step| if let Body::Chunk(chunk) = &step.body { Some(chunk) } else { None });
-        for target in chunks.flat_map(|options| chunk::fixed_targets(options, place)) {
+        for target in steps.flat_map(|step| chunk::fixed_targets(step, place)) {
             if let Some(other) = writers.insert(target.clone(), number).filter(|other| *other != number) {
                 let (one, other) = (places[other].name_of(&element.id), place.name_of(&element.id));
                 let file = store::shown(place.run.job.folder(), &target);
@@ -149,7 +148,7 @@ fn refuse_shared_targets(places: &[Place], element: &Element) -> Result<()> {
 
 fn add_up(whole: &Attempt, element: &Element, partitions: &[StepExecution]) -> Result<()> {
     if let Body::Chunk(chunk) = &step::definition(&whole.place, element)?.body {
-        for key in chunk.sums.keys() {
+        for key in chunk.totalled_keys() {
             let sum = partitions
                 .iter()
                 .filter_map(|step| step.context.get(key))

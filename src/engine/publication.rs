@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::{self, File, TryLockError},
-    io::{self, Read},
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown},
     path::{Path, PathBuf},
 };
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{At, Error, Result, StepExecution, crash_point, text::shorten},
-    store::{Packing, create_folders, sync_folder_of},
+    store::{Packing, create_folders, sync_folders},
 };
 
 /// A hidden file beside the target, which no glob picks up.
@@ -25,6 +25,11 @@ pub(super) fn beside(target: &Path, suffix: &str) -> PathBuf {
         name.into()
     };
     target.with_file_name(format!(".{short}.{suffix}"))
+}
+
+/// The hidden folder in which a split's files are staged, beside their index.
+pub(super) fn parts_folder(index: &Path) -> PathBuf {
+    index.with_extension("parts")
 }
 
 /// The sole right to write a target, among all processes and repositories.
@@ -68,32 +73,89 @@ pub(super) struct Publication {
     pub staged: PathBuf,
     pub target: PathBuf,
     pub length: u64,
+    /// A file that lists others, a line of JSON each, which are renamed before this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    list: Option<PathBuf>,
 }
 
 impl Publication {
+    pub fn new(staged: PathBuf, target: PathBuf, length: u64) -> Self {
+        Self { staged, target, length, list: None }
+    }
+
+    /// One for them all, so that a checkpoint stays small. The list is not synced.
+    pub fn of_many(mut files: Vec<Self>, list: &Path) -> Result<Option<Self>> {
+        let Some(last) = files.pop() else { return Ok(None) };
+        let write = || {
+            let mut lines = BufWriter::new(File::create(list)?);
+            for file in &files {
+                serde_json::to_writer(&mut lines, file)?;
+                lines.write_all(b"\n")?;
+            }
+            lines.flush()
+        };
+        write().at(format_args!("can't write {}", list.display()))?;
+        Ok(Some(Self { list: Some(list.into()), ..last }))
+    }
+
+    fn listed(&self) -> Result<Vec<Self>> {
+        match self.list.as_ref().map(File::open) {
+            Some(Ok(list)) => BufReader::new(list).lines().map(|line| Ok(serde_json::from_str(&line?)?)).collect(),
+            // It is removed only after all have been renamed.
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound && !self.staged.exists() => Ok(Vec::new()),
+            Some(Err(error)) => Err(Error::start_over(format_args!("the list of files can't be read: {error}"), None)),
+            None => Ok(Vec::new()),
+        }
+    }
+
     /// Safe to repeat after a crash at any point.
     pub fn publish(files: &[Self]) -> Result<()> {
+        let place = |file: &Self| format!("can't publish {}", file.target.display());
+        let mut all = Vec::new();
         for file in files {
-            file.rename().at(format_args!("can't publish {}", file.target.display()))?;
+            all.extend(file.listed().at(place(file))?.into_iter().chain([file.clone()]));
+        }
+        for file in &all {
+            file.rename().map_err(|error| error.at(place(file)))?;
             crash_point("renamed");
         }
-        let mut folders = BTreeSet::new();
-        Ok(files
-            .iter()
-            .filter(|file| folders.insert(file.target.parent()))
-            .try_for_each(|file| sync_folder_of(&file.target))?)
+        Ok(sync_folders(&all.iter().filter_map(|file| file.target.parent()).collect::<BTreeSet<_>>())?)
     }
 
     fn rename(&self) -> Result<()> {
         let has_length = |path: &Path| path.metadata().is_ok_and(|file| file.len() == self.length);
         if has_length(&self.staged) {
+            self.take_group_of_folder();
             keep_permissions(&self.target, &self.staged)?;
-            Ok(fs::rename(&self.staged, &self.target)?)
+            match fs::rename(&self.staged, &self.target) {
+                Err(error) if error.kind() == io::ErrorKind::CrossesDevices => Ok(self.copy_over()?),
+                renamed => Ok(renamed?),
+            }
         } else if !self.staged.exists() && has_length(&self.target) {
             Ok(())
         } else {
             Err(Error::start_over("its finished copy is gone or has changed", None))
         }
+    }
+
+    /// A split's file was not created in its target's folder, which may hand its own group to new files.
+    fn take_group_of_folder(&self) {
+        const SET_GROUP: u32 = 0o2000;
+        let folder = self.target.parent().filter(|folder| Some(*folder) != self.staged.parent());
+        if let Some(folder) = folder.and_then(|folder| folder.metadata().ok()).filter(|it| it.mode() & SET_GROUP != 0) {
+            let _ = chown(&self.staged, None, Some(folder.gid()));
+        }
+    }
+
+    /// For a split's file whose folder lies on another file system. The staged one stays, so this can be repeated.
+    fn copy_over(&self) -> io::Result<()> {
+        let hash = xxhash_rust::xxh3::xxh3_64(self.staged.as_os_str().as_encoded_bytes());
+        let copy = tempfile::TempPath::try_from_path(beside(&self.target, &format!("{hash:x}.copy")))?;
+        create_like(&self.target, &copy)?;
+        copy_start(&self.staged, &copy, self.length)?;
+        File::open(&copy)?.sync_data()?;
+        keep_permissions(&self.target, &copy)?;
+        Ok(copy.persist(&self.target)?)
     }
 
     /// Puts a copy of the staged file's start in the target's place, and leaves the staged file as it is.
@@ -160,7 +222,8 @@ impl Scratch {
             .iter()
             .flat_map(|file| ["part", "built", "zipped", "shown"].map(|form| file.with_extension(form)));
         forms.for_each(|file| drop(fs::remove_file(file)));
-        self.folders.iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
+        let folders = self.files.iter().map(|file| parts_folder(file)).chain(self.folders.iter().cloned());
+        folders.for_each(|folder| drop(fs::remove_dir_all(folder)));
     }
 
     /// With the lock files that killed runs have left. Taking a claim and dropping it leaves a live run's alone.

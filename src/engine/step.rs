@@ -6,7 +6,7 @@ use super::{
     finish::Finish,
     flow, job_step, partition,
     place::Place,
-    sealed_by_name, tasklet,
+    sealed_by_name, tasklet, workbook,
 };
 use crate::{
     definition::{Body, Step},
@@ -26,7 +26,8 @@ pub(super) fn definition<'a>(place: &'a Place, element: &Element) -> Result<&'a 
 }
 
 pub(super) fn new_record(name: String, step: &Step, status: Status) -> StepExecution {
-    let progress = Progress { counts_items: matches!(step.body, Body::Chunk(_)), ..Progress::default() };
+    let progress =
+        Progress { counts_items: matches!(step.body, Body::Chunk(_) | Body::Workbook(_)), ..Progress::default() };
     StepExecution { name, status, progress, ..StepExecution::default() }
 }
 
@@ -106,6 +107,7 @@ pub(super) fn run_body(attempt: &Attempt, element: &Element, stop: &Stop) -> Res
             sealed_by_name::check_chunk(attempt, options, &context)?;
             chunk::run(attempt, step, options, &context).map(|()| Finish::completed(None))
         }
+        (Body::Workbook(report), _) => workbook::run(attempt, step, report, &context).map(|()| Finish::completed(None)),
         (Body::Job(child), _) => job_step::run(attempt, child, &place, &context),
         (Body::FlowStep(_), Kind::Step(outline)) => Ok(flow::run_flow_step(&place, &outline.inner, stop)),
         _ => tasklet::run(attempt, step, &context).map(Finish::completed),

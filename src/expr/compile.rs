@@ -18,6 +18,11 @@ pub(crate) trait FieldNames {
     fn locate_aggregate(&self, _source: &str) -> Option<(usize, Option<Type>)> {
         None
     }
+
+    /// The slot of any name whose value changes from item to item, where that is not found in the usual way.
+    fn locate_name(&self, _name: &Name) -> Option<usize> {
+        None
+    }
 }
 
 /// Stands in for the item outside a chunk.
@@ -115,6 +120,12 @@ impl Binder<'_> {
             let kind = value.kind();
             (Node::Constant(value), kind)
         };
+        if let Tree::Name(name, _) = tree
+            && let Some(slot) = self.fields.locate_name(name)
+        {
+            self.inputs.push((name.clone(), Node::Slot(slot)));
+            return Ok((Node::Slot(slot), None));
+        }
         match tree {
             Tree::Literal(value) => Ok(constant(value.clone())),
             Tree::Name(name @ Name::Source(property), _) => {

@@ -1,8 +1,8 @@
-//! The two places in a job file where more than a plain expression may stand.
+//! The places in a job file where more than a plain expression or template may stand.
 
 use std::{borrow::Cow, str::FromStr};
 
-use super::{AggregateFunction, Expression, parse_marked, syntax::Grammar};
+use super::{AggregateFunction, Expression, Template, parse_marked, syntax::Grammar};
 
 /// An entry of `sort`: an expression, and then perhaps `asc` or `desc`.
 pub(crate) struct SortKey {
@@ -67,6 +67,36 @@ impl FromStr for Aggregating {
     }
 }
 
+/// A layout's `item`, which sees the item's fields.
+pub(crate) struct ItemTemplate(pub Template);
+
+impl ItemTemplate {
+    pub const MARKER: &'static str = "$item_template";
+}
+
+impl FromStr for ItemTemplate {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        source.parse().map(Self)
+    }
+}
+
+/// A layout's `header` or `footer`, in which aggregates may stand as well.
+pub(crate) struct LayoutTemplate(pub Template);
+
+impl LayoutTemplate {
+    pub const MARKER: &'static str = "$layout_template";
+}
+
+impl FromStr for LayoutTemplate {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        Template::parse(source, Grammar::WithAggregates).map(Self)
+    }
+}
+
 macro_rules! written_as_text {
     ($($form:ident: $description:literal),*) => {$(
         impl<'de> serde::Deserialize<'de> for $form {
@@ -89,5 +119,7 @@ macro_rules! written_as_text {
 
 written_as_text! {
     SortKey: "An expression, followed by asc (default) or desc",
+    ItemTemplate: "Text with ${{ expression }} in it, which sees the item's fields",
+    LayoutTemplate: "Text with ${{ expression }} in it, which sees fields and aggregates",
     Aggregating: "An expression in which count, sum, avg, min, max, first, last and string_agg may stand"
 }

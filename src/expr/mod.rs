@@ -17,12 +17,12 @@ use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
 
 pub(crate) use aggregate::AggregateFunction;
 pub(crate) use compile::{Compiled, FieldNames, NoFields};
-pub(crate) use forms::{AggregateCall, Aggregating, SortKey};
-pub(crate) use names::{Name, Scope, SourceProperty, StepProperty};
+pub(crate) use forms::{AggregateCall, Aggregating, ItemTemplate, LayoutTemplate, SortKey};
+pub(crate) use names::{FileProperty, Name, Scope, SourceProperty, StepProperty};
 pub(crate) use node::Slots;
 pub(crate) use operators::{add, cast, divide, is_quotient};
 pub(crate) use shortcuts::Shortcut;
-pub(crate) use template::{FromText, Template, Templated};
+pub(crate) use template::{FromText, Template, TemplatePart, Templated};
 
 use crate::domain::{At, Result, Value};
 
@@ -54,6 +54,10 @@ impl Expression {
         let mut found = Vec::new();
         self.tree.collect_names(&mut found);
         found
+    }
+
+    pub fn uses(&self, is_wanted: impl Fn(&Name) -> bool) -> bool {
+        self.names().into_iter().any(|(name, _)| is_wanted(name))
     }
 
     pub fn compile(&self, scope: &dyn Scope, fields: &dyn FieldNames) -> Result<Compiled> {

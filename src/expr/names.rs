@@ -20,6 +20,11 @@ pub(crate) enum Name {
     Partition(String),
     /// Where the item was read.
     Source(SourceProperty),
+    /// Of the file that is being written.
+    File(FileProperty),
+    /// `item_number()` and `group_number()`.
+    ItemNumber,
+    GroupNumber,
     CurrentDate,
     CurrentTimestamp,
 }
@@ -39,6 +44,13 @@ pub(crate) enum SourceProperty {
     File,
     Line,
     Preamble,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FileProperty {
+    Key,
+    Number,
+    Count,
 }
 
 const STEP_PROPERTIES: [&str; 4] = ["status", "exit_status", "exit_message", "error_kind"];
@@ -70,6 +82,9 @@ impl Name {
             ("source", ["file"]) => Self::Source(SourceProperty::File),
             ("source", ["line"]) => Self::Source(SourceProperty::Line),
             ("source", ["preamble"]) => Self::Source(SourceProperty::Preamble),
+            ("file", ["key"]) => Self::File(FileProperty::Key),
+            ("file", ["number"]) => Self::File(FileProperty::Number),
+            ("file", ["count"]) => Self::File(FileProperty::Count),
             ("job", ["name"]) => Self::Job,
             ("job", ["instance_id"]) => Self::InstanceId,
             ("job", ["execution_id"]) => Self::ExecutionId,
@@ -85,7 +100,16 @@ impl Name {
         })
     }
 
-    pub(super) fn resolve(&self, scope: &dyn Scope) -> Result<Value<'static>> {
+    /// The names that are written as calls.
+    pub(super) fn called(function: &str) -> Option<Self> {
+        match function {
+            "item_number" => Some(Self::ItemNumber),
+            "group_number" => Some(Self::GroupNumber),
+            _ => None,
+        }
+    }
+
+    pub fn resolve(&self, scope: &dyn Scope) -> Result<Value<'static>> {
         match self {
             Self::CurrentDate => Ok(scope.zone().clock(scope.launched_at()).date_naive().into()),
             Self::CurrentTimestamp => Ok(scope.launched_at().into()),
@@ -103,13 +127,14 @@ impl Name {
 }
 
 fn hint(root: &str, rest: &[&str]) -> String {
-    let roots = ["params", "env", "secrets", "job", "steps", "context", "previous", "partition", "source"];
+    let roots = ["params", "env", "secrets", "job", "steps", "context", "previous", "partition", "source", "file"];
     match (root, rest) {
         ("steps", [_]) => "write steps.ID.PROPERTY, and quote an id with a dash: steps.\"a-b\".status".into(),
         ("steps", [_, property]) => suggest(property, Metrics::NAMES.into_iter().chain(STEP_PROPERTIES)),
         ("steps", _) => "write steps.ID.context.KEY".into(),
         ("job", [property, ..]) => suggest(property, ["name", "instance_id", "execution_id"]),
         ("source", [property, ..]) => suggest(property, ["file", "line", "preamble"]),
+        ("file", [property, ..]) => suggest(property, ["key", "number", "count"]),
         ("previous", _) => "write previous.context.KEY".into(),
         _ if roots.contains(&root) => format!("write {root}.NAME"),
         _ => format!("{} (a field with a dot in its name needs double quotes)", suggest(root, roots)),

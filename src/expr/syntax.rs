@@ -321,6 +321,9 @@ impl<'a> Parser<'a> {
                 if let Some(function) = AggregateFunction::named(&lower) {
                     return self.aggregate(function, &lower, start);
                 }
+                if let Some(name) = Name::called(&lower) {
+                    return self.expect(")").map(|()| Tree::Name(name, start..self.last_end));
+                }
                 let function = functions::find(word)?;
                 let arguments = self.arguments()?;
                 function.check_arity(arguments.len()).map(|()| Tree::Apply(Operation::Call(function), arguments))
@@ -333,7 +336,10 @@ impl<'a> Parser<'a> {
     fn aggregate(&mut self, mut function: AggregateFunction, name: &str, start: usize) -> Parsed<Tree> {
         match std::mem::replace(&mut self.grammar, Grammar::InsideAggregate) {
             Grammar::WithAggregates => {}
-            Grammar::Plain => return Err(format!("`{name}` is an aggregate, which can stand only in `group.set`")),
+            Grammar::Plain => {
+                let places = "`group.set`, and in the headers and footers of `text` and `xml`";
+                return Err(format!("`{name}` is an aggregate, which can stand only in {places}"));
+            }
             Grammar::InsideAggregate => return Err(format!("the aggregate `{name}` can't stand inside another")),
         }
         let is_count = function == AggregateFunction::Count;

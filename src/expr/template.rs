@@ -2,20 +2,34 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr, time::Duration};
 
-use super::{Expression, Scope, parse_marked};
+use super::{Expression, Name, Scope, parse_marked, syntax::Grammar};
 use crate::domain::{At, DeclaredType, Error, Result, Value};
 
 /// Text in which expressions stand. Their results are never read as templates again.
 #[derive(Clone)]
 pub(crate) struct Template {
     source: String,
-    parts: Vec<Part>,
+    parts: Vec<TemplatePart>,
 }
 
 #[derive(Clone)]
-enum Part {
+pub(crate) enum TemplatePart {
     Text(String),
     Expression(Expression),
+}
+
+impl TemplatePart {
+    pub fn value(&self, scope: &dyn Scope) -> Result<Value<'static>> {
+        match self {
+            Self::Text(text) => Ok(Value::from(text.clone())),
+            Self::Expression(expression) => match expression.evaluate(scope)? {
+                Value::Null => Err(Error::fatal(format_args!(
+                    "`${{{{ {expression} }}}}` is null; set it, or give a fallback with coalesce"
+                ))),
+                value => Ok(value),
+            },
+        }
+    }
 }
 
 impl Template {
@@ -29,7 +43,15 @@ impl Template {
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.parts
             .iter()
-            .filter_map(|part| if let Part::Expression(expression) = part { Some(expression) } else { None })
+            .filter_map(|part| if let TemplatePart::Expression(expression) = part { Some(expression) } else { None })
+    }
+
+    pub fn parts(&self) -> &[TemplatePart] {
+        &self.parts
+    }
+
+    pub fn uses(&self, is_wanted: impl Fn(&Name) -> bool) -> bool {
+        self.expressions().any(|expression| expression.uses(&is_wanted))
     }
 
     pub fn is_literal(&self) -> bool {
@@ -42,26 +64,14 @@ impl Template {
 
     /// A template that is one expression and nothing else keeps that expression's type.
     pub fn value(&self, scope: &dyn Scope) -> Result<Value<'static>> {
-        let evaluate = |part: &Part| match part {
-            Part::Text(text) => Ok(Value::from(text.clone())),
-            Part::Expression(expression) => match expression.evaluate(scope)? {
-                Value::Null => Err(Error::fatal(format_args!(
-                    "`${{{{ {expression} }}}}` is null; set it, or give a fallback with coalesce"
-                ))),
-                value => Ok(value),
-            },
-        };
+        let evaluate = |part: &TemplatePart| part.value(scope);
         match self.parts.as_slice() {
             [only] => evaluate(only),
             parts => Ok(parts.iter().map(|part| Ok(evaluate(part)?.to_string())).collect::<Result<String>>()?.into()),
         }
     }
-}
 
-impl FromStr for Template {
-    type Err = String;
-
-    fn from_str(source: &str) -> Result<Self, String> {
+    pub(super) fn parse(source: &str, grammar: Grammar) -> Result<Self, String> {
         let (mut parts, mut rest) = (Vec::new(), source);
         while let Some((text, inside)) = rest.split_once("${{") {
             let mut quote = None;
@@ -72,12 +82,20 @@ impl FromStr for Template {
                 quote.is_none() && inside[at..].starts_with("}}")
             };
             let (end, _) = inside.char_indices().find(closes).ok_or("a `${{` is not closed with `}}`")?;
-            parts.extend((!text.is_empty()).then(|| Part::Text(text.into())));
-            parts.push(Part::Expression(inside[..end].parse()?));
+            parts.extend((!text.is_empty()).then(|| TemplatePart::Text(text.into())));
+            parts.push(TemplatePart::Expression(Expression::parse(&inside[..end], grammar)?));
             rest = &inside[end + 2..];
         }
-        parts.extend((!rest.is_empty()).then(|| Part::Text(rest.into())));
+        parts.extend((!rest.is_empty()).then(|| TemplatePart::Text(rest.into())));
         Ok(Self { source: source.into(), parts })
+    }
+}
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        Self::parse(source, Grammar::Plain)
     }
 }
 

@@ -52,6 +52,9 @@ impl Chunk {
     pub const ATOMIC_CUSTOM_WRITER: &'static str =
         "an `atomic` step can't take back what a custom writer has done; write to a table or a file";
 
+    /// The key in the step context for the number of files that `split` has made.
+    pub const FILE_COUNT: &'static str = "file_count";
+
     pub fn size(&self, scope: &dyn Scope) -> Result<usize> {
         Ok(Templated::optional(&self.size, scope)?.map_or(DEFAULT_SIZE, NonZeroUsize::get))
     }
@@ -64,6 +67,15 @@ impl Chunk {
         self.write.iter().any(|route| matches!(route.writer.options, Writer::Use(_)))
     }
 
+    fn has_split(&self) -> bool {
+        self.write.iter().any(|route| route.writer.options.split().is_some())
+    }
+
+    /// The keys of the step context whose values add up over partitions.
+    pub fn totalled_keys(&self) -> impl Iterator<Item = &str> {
+        self.sums.keys().map(String::as_str).chain(self.has_split().then_some(Self::FILE_COUNT))
+    }
+
     /// The step's own reader, and then those of its processors.
     pub fn readers(&self) -> impl Iterator<Item = &Reader> {
         [&self.read.options].into_iter().chain(self.process.iter().filter_map(|processor| processor.options.reader()))
@@ -71,7 +83,7 @@ impl Chunk {
 
     /// What is wrong with a combination of options.
     pub fn check(&self, is_remote: bool) -> Result<(), &'static str> {
-        self.write.iter().try_for_each(|route| route.writer.options.check())?;
+        self.write.iter().try_for_each(Route::check)?;
         self.process.iter().try_for_each(|processor| processor.options.check())?;
         self.readers().try_for_each(|reader| reader.check())?;
         let databases = self.write.iter().filter_map(|route| route.writer.options.db()).map(|db| db.template());
@@ -89,6 +101,9 @@ impl Chunk {
             }
             () if is_remote && written.iter().any(|db| !db.contains("://")) => {
                 Err("a remote partition can't write to SQLite; write files or to PostgreSQL")
+            }
+            () if self.has_split() && self.sums.contains_key(Self::FILE_COUNT) => {
+                Err("`file_count` is the number of split files; give the sum another name")
             }
             () if is_atomic && self.has_custom_writer() => Err(Self::ATOMIC_CUSTOM_WRITER),
             () => Ok(()),

@@ -13,6 +13,7 @@ mod json_object;
 mod key;
 mod options;
 pub(crate) mod passes;
+mod path_pattern;
 pub(crate) mod processor;
 pub(crate) mod reader;
 mod records;

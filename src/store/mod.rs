@@ -4,6 +4,7 @@ mod archive;
 mod input;
 mod packing;
 mod paths;
+mod syncing;
 mod version;
 
 pub(crate) use archive::{Member, is_archive, members};
@@ -12,3 +13,4 @@ pub(crate) use packing::Packing;
 pub(crate) use paths::{
     at_least_one, create_folders, is_glob, local_path, matching, real_path, shown, start_writing_back, sync_folder_of,
 };
+pub(crate) use syncing::{FEW_FILES, sync_files_in, sync_folders};

@@ -122,6 +122,35 @@ fn files_with_a_checkpoint_half_way() {
     survives(prepare, "files-synced:2 checkpoint-saved:2+files-written:1");
 }
 
+/// A layout with numbers and totals, a JSON array, and two splits that roll over.
+const BUILT_FILES: &str = r#"{text: {path: out/all.txt, header: "${{ sum(amount) }}", item: "${{ item_number() }} ${{ group_number() }}", groups: [{by: id, footer: "${{ id }}"}]}}, {json: {path: out/all.json}}, {csv: {path: "out/${{ file.key }}-${{ file.number }}.csv.gz", split: {by: id % 2, max_items: 2}, footer: "${{ file.count }}"}}, {xml: {path: "out/${{ file.number }}/a.xml", split: {max_items: 3}, header: "<a n='${{ count(*) }}'>", item: "${{ item_number() }}", footer: </a>}}"#;
+
+#[test]
+fn laid_out_and_split_files() {
+    let prepare = || {
+        let sandbox = load_job(&format!("write: [{BUILT_FILES}]"));
+        edit(&sandbox, "job.yaml", "999999", "16");
+        sandbox
+    };
+    let clean = survives(
+        prepare,
+        "files-written:2 files-synced:2 checkpoint-saved:2+files-written:1 files-finished:1+files-finished:1 \
+         publishing:1 renamed:4+renamed:7 row-forgotten:1",
+    );
+    assert_eq!(gunzip(&clean.path("out/0-2.csv.gz")), "id,amount\n8,8.80\n10,1000\n2\n");
+    assert_eq!(clean.read("out/3/a.xml"), "<a n='2'>\n1\n2\n</a>\n");
+}
+
+#[test]
+fn laid_out_and_split_files_and_a_database() {
+    let write = format!("write: [{BUILT_FILES}, {{sql: {{db: target.db, table: t}}}}]");
+    let points = "files-written:1 rows-uncommitted:2 rows-uncommitted:3+chunk-committed:1 chunk-committed:4 renamed:5";
+    let clean = survives(|| load_job(&write), points);
+    assert_eq!(gunzip(&clean.path("out/0-2.csv.gz")), "id,amount\n8,8.80\n1\n");
+    let atomic = || load_job(&format!("atomic: true\n      {write}"));
+    survives(atomic, "verified:1 chunk-committed:1 files-finished:1");
+}
+
 #[test]
 fn files_and_a_database() {
     let clean = survives(

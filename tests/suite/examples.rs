@@ -243,3 +243,24 @@ fn statement_gives_the_same_rows_from_records_and_from_camt() {
     sandbox.write("assets/data/statement-records.txt", &records[..records.rfind("\nT").unwrap()]);
     assert_mentions(run(&sandbox, "statement", &[], 1).message(), &["trailer"]);
 }
+
+#[test]
+fn payments_add_up_in_both_files() {
+    let sandbox = examples();
+    let context = run(&sandbox, "payments", &[], 0).step("pay")["context"].clone();
+    assert_mentions(&context.to_string(), &["38580.4", "24791.87"]);
+
+    let ach = sandbox.read("out/payments/payments.ach");
+    let records: Vec<&str> = ach.split_terminator("\r\n").collect();
+    assert!(records.iter().all(|record| record.len() == 94));
+    assert_eq!(records.iter().map(|record| &record[..1]).collect::<String>(), "15666685666899999999");
+    let entries = records.iter().filter(|record| record.starts_with('6'));
+    let sum = |from, to| entries.clone().map(|entry| entry[from..to].parse::<u64>().unwrap()).sum::<u64>();
+    assert_eq!(records[12].trim_end(), format!("900000200000200000007{:010}{:012}{:012}", sum(3, 11), 0, sum(29, 39)));
+    assert_eq!(sum(29, 39), 3_858_040);
+    assert_mentions(&ach, &["CAFE PLACEHOLDER LLC    0995260180000006"]);
+
+    let pain = sandbox.read("out/payments/pain.001.xml");
+    assert_mentions(&pain, &["<CtrlSum>24791.87</CtrlSum>", "Muster &amp; Söhne", "&quot;Beispiel&quot;"]);
+    assert_eq!(["<PmtInf>", "<CdtTrfTxInf>", "<RmtInf>"].map(|tag| pain.matches(tag).count()), [2, 5, 4]);
+}

@@ -142,6 +142,31 @@ fn files() {
 
 #[test]
 #[ignore = "needs root and loop devices"]
+fn split_files() {
+    // Few files are synced one by one, and many all at once.
+    let points = ["checkpoint-saved:3", "publishing:1", "renamed:2", "end"];
+    each([3, 40].into_iter().flat_map(|count| points.map(|point| (count, point))), |(count, point)| {
+        let writer = format!(r#"{{csv: {{path: "out/${{{{ file.key }}}}/n.csv", split: {{by: n % {count}}}}}}}"#);
+        let sandbox = job("{filter: n > 0}", &[&writer]);
+        let [repository, out] = ["state", "out"].map(|name| Disk::new(sandbox.path(name)));
+        let mut doomed = sandbox.command(&["run", "job.yaml"]);
+        doomed.env("BATCH_TUI_CRASH_AT", point);
+        assert_eq!(Sandbox::finish(doomed).code, (point == "end").then_some(0));
+        repository.cut_power(Names::Kept);
+        out.cut_power(Names::Lost);
+        if point != "end" {
+            sandbox.restart(&[], 0);
+        }
+        for key in 0..count {
+            let numbers = (1..=ROWS).filter(|n| n % 100 != 0 && n % count == key);
+            let expected = numbers.fold("n\n".to_string(), |text, n| format!("{text}{n}\n"));
+            assert_eq!(sandbox.read(&format!("out/{key}/n.csv")), expected);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root and loop devices"]
 fn a_database_and_a_file() {
     let points = "rows-uncommitted:5 chunk-committed:1 chunk-committed:6 checkpoint-saved:3 publishing:1 \
                   row-forgotten:1 step-done:1 end";

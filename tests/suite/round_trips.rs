@@ -37,6 +37,8 @@ static PLACES: &[Place] = &[
     Place { text: |text| text.or(Some("")), ..place("csv", "csv: {path: NAME.csv}", "csv: {path: NAME.csv, types: TYPES}") },
     Place { text: |text| text.map(str::trim).or(Some("")), ..place("fixed_width", "fixed_width: {path: NAME.txt, widths: {id: 4, v: 400}}", "fixed_width: {path: NAME.txt, columns: {id: 1-4, v: 5-404}, types: TYPES}") },
     place("jsonl", "jsonl: {path: NAME.jsonl}", "jsonl: {path: NAME.jsonl, types: TYPES}"),
+    place("json", "json: {path: NAME.json}", "json: {path: NAME.json, types: TYPES}"),
+    Place { text: |text| text.map(|text| text.trim_matches([' ', '\t', '\r', '\n'])), ..place("xml", "xml: {path: NAME.xml, root: all, element: one}", "xml: {path: NAME.xml, items: one, columns: {id: id, v: v}, types: TYPES}") },
     place("xlsx", "xlsx: {path: NAME.xlsx}", "xlsx: {path: NAME.xlsx, types: TYPES}"),
     #[cfg(feature = "parquet")]
     place("parquet", "parquet: {path: NAME.parquet}", "parquet: {path: NAME.parquet}"),

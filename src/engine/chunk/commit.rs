@@ -11,7 +11,7 @@ use crate::{
         journal::KeyedSkip,
         publication::{Publication, Scratch},
     },
-    item::{Checkpoint, Chunk, StepContext, passes::PassPlan, processor::Checkpoints, sets::Spill},
+    item::{Checkpoint, Chunk, StepContext, passes::PassPlan, processor::Checkpoints, sets::Spill, writer::GroupCount},
 };
 
 /// What the repository holds.
@@ -76,6 +76,18 @@ pub(super) struct CountedFile {
     pub items: u64,
     /// A remote worker may live on after it was given up, so nobody else writes to its file.
     pub is_remote: bool,
+    #[serde(default, skip_serializing_if = "GroupCount::is_zero")]
+    pub groups: GroupCount,
+    /// Whether it is the index of a split's files, and so counts those too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_index: bool,
+}
+
+impl CountedFile {
+    pub fn new(target: &Path, path: PathBuf) -> Self {
+        let (target, groups) = (target.into(), GroupCount::default());
+        Self { target, path, length: 0, items: 0, is_remote: false, groups, is_index: false }
+    }
 }
 
 impl Commit {

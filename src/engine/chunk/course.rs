@@ -17,7 +17,7 @@ use crate::{
         step,
     },
     item::{
-        Fields,
+        Chunk, Fields,
         passes::{PassInput, PassPlan},
         sets::{Spill, compact},
     },
@@ -45,6 +45,7 @@ impl Course<'_, '_> {
 
         // Only now that the saver has ended can no older totals replace those that `verify` and a footer read.
         self.ledger.expose(&self.ledger.staged);
+        self.count_split_files();
         self.ledger.staged.context = self.ledger.context.values.lock().clone();
         if !is_done {
             self.verify()?;
@@ -60,6 +61,13 @@ impl Course<'_, '_> {
             self.commit_all()?;
         }
         Ok(files)
+    }
+
+    fn count_split_files(&mut self) {
+        let counts = self.sinks.for_pass(true).into_iter().filter_map(|sink| sink.split_files(&self.ledger.staged));
+        if let Some(count) = counts.reduce(|some, more| some + more) {
+            self.ledger.context.set(Chunk::FILE_COUNT, count as i64);
+        }
     }
 
     fn run_passes(&mut self) -> Result<(), Setback> {
@@ -164,7 +172,7 @@ impl Course<'_, '_> {
         let mut stored = saver.offer(ledger.committed.clone()).and_then(|()| saver.save(Urgency::Confirmed));
         // The rejects of an earlier run are worth more than those of one that never got to read.
         if let Some(rejects) = rejects.filter(|_| stored.is_ok() && (ledger.has_read || ledger.committed.has_begun())) {
-            let file = Publication { staged: rejects.path, target: rejects.target, length: rejects.length };
+            let file = Publication::new(rejects.path, rejects.target, rejects.length);
             stored = attempt.place.run.record(&Request::Show(file)).map(drop);
         }
         stored.unwrap_or_else(|error| ledger.context.log(error));

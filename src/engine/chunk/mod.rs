@@ -14,10 +14,12 @@ mod pass;
 mod saver;
 mod sink;
 mod skipping;
+mod split;
 mod staged;
 mod start;
 mod tally;
 mod transaction;
 mod workers;
 
-pub(super) use start::{fixed_targets, run};
+pub(super) use guards::Needs;
+pub(super) use start::{claim, fixed_targets, release_claims, run};

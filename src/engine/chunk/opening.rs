@@ -1,12 +1,19 @@
 //! Gets a step ready to go on from its last commit: its database, its files and its sinks.
 
-use std::path::PathBuf;
+use std::{
+    cell::{LazyCell, RefCell},
+    path::PathBuf,
+    rc::Rc,
+    time::Instant,
+};
 
 use super::{
     commit::{Commit, Fingerprints, StepCheckpoint},
     database::TargetDatabase,
+    guards::Needs,
     saver::enter_in_record,
-    sink::{CustomSink, FileSink, RejectsSink, Sink, TableSink},
+    sink::{CustomSink, FileSink, FileWriter, RejectsSink, Sink, SplitSink, TableSink},
+    split::{Parts, Targets},
     staged::FilePlan,
 };
 use crate::{
@@ -14,7 +21,7 @@ use crate::{
     engine::{attempt::Attempt, journal::Urgency},
     item::{
         Chunk, ItemWriter, StepContext,
-        writer::{Destination, FileFormat, TableWriter},
+        writer::{Destination, Selection, Splitting, TableWriter},
     },
 };
 
@@ -24,25 +31,33 @@ pub(super) struct Writers {
     pub tables: Vec<(usize, TableWriter)>,
     /// None is `discard`.
     others: Vec<(usize, Option<Box<dyn ItemWriter>>)>,
-    files: Vec<(usize, PathBuf, Box<dyn FileFormat>)>,
+    files: Vec<(PathBuf, FileWriter, Option<Splitting>)>,
 }
 
 impl Writers {
     pub fn build(options: &Chunk, context: &StepContext) -> Result<Self> {
         let mut writers = Self::default();
         for (place, route) in options.write.iter().enumerate() {
-            match route.writer.options.destination(context)? {
+            let options = &route.writer.options;
+            match options.destination(context)? {
                 Destination::Table(table) => writers.tables.push((place, *table)),
                 Destination::Custom(component) => writers.others.push((place, Some(component))),
                 Destination::Nowhere => writers.others.push((place, None)),
-                Destination::File(target, format) => writers.files.push((place, target, format)),
+                Destination::File(target, format) => {
+                    let selection = Selection::new(options.fields(), context.scope())?;
+                    let (number, format) = (writers.files.len(), format.into());
+                    let split = options.split().zip(options.path());
+                    let splitting = split.map(|(split, path)| Splitting::new(split, path, context)).transpose()?;
+                    let writer = FileWriter { place, number, format, selection, header: Vec::new() };
+                    writers.files.push((target, writer, splitting));
+                }
             }
         }
         Ok(writers)
     }
 
     pub fn targets(&self) -> impl Iterator<Item = PathBuf> {
-        self.files.iter().map(|(_, target, _)| target.clone())
+        self.files.iter().map(|(target, ..)| target.clone())
     }
 }
 
@@ -92,6 +107,7 @@ pub(super) struct Opening<'o> {
     pub rejects: Option<PathBuf>,
     /// For a step that spills.
     pub spill_folder: Option<PathBuf>,
+    pub needs: Needs<'o>,
 }
 
 impl Opening<'_> {
@@ -100,19 +116,25 @@ impl Opening<'_> {
         let run = &self.attempt.place.run;
         let mark = format!("{}-{}", &stored.token[..12], run.attempt);
         let plan = |target, earlier| FilePlan::new(target, earlier, &mark, run.is_remote());
-        let files: Vec<_> =
-            self.writers.targets().enumerate().map(|(at, target)| plan(target, start.files.get(at).cloned())).collect();
+        let plan_file = |(target, writer, splitting): &(PathBuf, FileWriter, Option<Splitting>)| {
+            let mut planned = plan(target.clone(), start.files.get(writer.number).cloned());
+            planned.file.is_index = splitting.is_some();
+            planned
+        };
+        let files: Vec<_> = self.writers.files.iter().map(plan_file).collect();
         let rejects = self.rejects.clone().map(|target| plan(target, start.rejects.clone()));
         self.record_names(files.iter().chain(&rejects), stored, start)?;
 
+        let has_custom_writer = self.writers.others.iter().any(|(_, component)| component.is_some());
+        let may_delay_commits = self.database.is_none() && !has_custom_writer;
+        let [refusing, others] = open_files(self.writers.files, &files, may_delay_commits, &self.needs, self.context)?;
         let mut writers: Vec<Box<dyn Sink>> = Vec::new();
         writers.extend(self.database.map(|database| Box::new(TableSink::new(database, self.writers.tables)) as _));
+        writers.extend(refusing);
         for (number, (place, component)) in self.writers.others.into_iter().enumerate() {
             writers.push(Box::new(CustomSink::new(place, number, component, self.context)));
         }
-        for (number, ((place, _, format), plan)) in self.writers.files.into_iter().zip(&files).enumerate() {
-            writers.push(Box::new(FileSink::new(place, number, format, plan.open()?, self.context)));
-        }
+        writers.extend(others);
         start.files = files.into_iter().map(|plan| plan.file).collect();
         start.rejects = None;
         let open = |plan: FilePlan| RejectsSink::new(plan.open()?, start.rejects.insert(plan.file), &run.facts.secrets);
@@ -138,4 +160,29 @@ impl Opening<'_> {
         let is_relied_on = self.database.is_some() || self.spill_folder.is_some();
         self.attempt.save(if is_relied_on { Urgency::Durable } else { Urgency::Confirmed }, Vec::new())
     }
+}
+
+/// Gives the sinks that may refuse a row, and the others.
+fn open_files(
+    writers: Vec<(PathBuf, FileWriter, Option<Splitting>)>,
+    plans: &[FilePlan],
+    may_delay_commits: bool,
+    needs: &Needs,
+    context: &StepContext,
+) -> Result<[Vec<Box<dyn Sink>>; 2]> {
+    let targets = LazyCell::new(|| Rc::new(RefCell::new(Targets::new(needs.with_inputs_and_outputs(), context))));
+    let [mut refusing, mut others]: [Vec<Box<dyn Sink>>; 2] = Default::default();
+    for ((_, writer, splitting), plan) in writers.into_iter().zip(plans) {
+        let (file, context) = (plan.open()?, context.clone());
+        match splitting {
+            Some(splitting) => {
+                let parts = Parts::open(splitting, &plan.file, plan.earlier_path(), &targets, &context)?;
+                let last_commit = Instant::now();
+                refusing.push(Box::new(SplitSink { writer, index: file, parts, may_delay_commits, last_commit }));
+            }
+            None if writer.format.numbered().is_some() => refusing.push(Box::new(FileSink { writer, file, context })),
+            None => others.push(Box::new(FileSink { writer, file, context })),
+        }
+    }
+    Ok([refusing, others])
 }

@@ -17,9 +17,9 @@ use crate::{
     engine::{
         attempt::Attempt,
         journal::{KeyedSkip, Urgency},
-        publication::{Publication, Scratch},
+        publication::{Publication, Scratch, parts_folder},
     },
-    store::sync_folder_of,
+    store::{sync_files_in, sync_folder_of},
 };
 
 const SAVE_EVERY: Duration = Duration::from_millis(200);
@@ -99,6 +99,9 @@ impl<'a> Saver<'a> {
             if known.is_none_or(|known| known < length) {
                 let sync = || {
                     File::open(path)?.sync_data()?;
+                    if commit.files.iter().any(|file| file.is_index && file.path == path) {
+                        sync_files_in(&parts_folder(path))?;
+                    }
                     if known.is_none() { sync_folder_of(path) } else { Ok(()) }
                 };
                 sync().at(format_args!("can't sync {}", path.display()))?;

@@ -11,7 +11,7 @@ use super::commit::CountedFile;
 use crate::{
     domain::{At, Error, Result},
     engine::publication::{Publication, beside, copy_start, create_like},
-    item::writer::FileFormat,
+    item::writer::{FileFormat, FileScope},
     store,
 };
 
@@ -30,11 +30,15 @@ impl FilePlan {
         let file = match &earlier {
             Some(earlier) if !earlier.is_remote && !is_remote && earlier.target == target => earlier.clone(),
             _ => {
-                let (length, items) = earlier.as_ref().map_or((0, 0), |earlier| (earlier.length, earlier.items));
-                CountedFile { path: beside(&target, &format!("{mark}.part")), target, length, items, is_remote }
+                let new = CountedFile::new(&target, beside(&target, &format!("{mark}.part")));
+                CountedFile { path: new.path.clone(), target, is_remote, ..earlier.clone().unwrap_or(new) }
             }
         };
         Self { file, earlier }
+    }
+
+    pub fn earlier_path(&self) -> Option<&Path> {
+        self.earlier.as_ref().map(|earlier| earlier.path.as_path())
     }
 
     /// Opens it at its committed length.
@@ -59,7 +63,7 @@ impl FilePlan {
     }
 }
 
-fn damaged(path: &Path) -> Error {
+pub(super) fn damaged(path: &Path) -> Error {
     Error::start_over(format_args!("the half-written {} is gone or has changed", path.display()), None)
 }
 
@@ -71,7 +75,19 @@ pub(super) struct StagedFile {
     written_back: u64,
 }
 
+/// What gives a file its footer and its final form.
+pub(super) type Finishing<'a> = (&'a dyn FileFormat, &'a FileScope<'a>);
+
 impl StagedFile {
+    /// For a file that this execution has written by other means.
+    pub fn reopen(counted: &CountedFile) -> Result<Self> {
+        let file = match OpenOptions::new().read(true).append(true).open(&counted.path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Err(damaged(&counted.path)),
+            opened => opened.at(format_args!("can't write {}", counted.target.display()))?,
+        };
+        Ok(Self { length: Some(file.metadata()?.len()), written_back: counted.length, file })
+    }
+
     /// Writes after the bytes that are counted, and counts these too.
     pub fn append(&mut self, counted: &mut CountedFile, bytes: &[u8]) -> Result<()> {
         if bytes.is_empty() {
@@ -110,37 +126,37 @@ impl StagedFile {
         Err(damaged(&counted.path))
     }
 
-    /// Adds the footer, builds the final form, and syncs it.
-    pub fn finish(
-        &mut self,
-        counted: &CountedFile,
-        footer: &[u8],
-        format: Option<&dyn FileFormat>,
-    ) -> Result<Publication> {
+    /// Completes the file, and syncs it.
+    pub fn finish(&mut self, counted: &CountedFile, format: Option<Finishing>) -> Result<Publication> {
+        let complete = self.complete(counted, format)?;
+        let synced = File::open(&complete.staged).and_then(|file| file.sync_data());
+        synced.at(format_args!("can't write {}", counted.target.display())).map(|()| complete)
+    }
+
+    /// Adds the footer, and builds the final form.
+    pub fn complete(&mut self, counted: &CountedFile, format: Option<Finishing>) -> Result<Publication> {
+        let footer = format.map(|(format, file)| format.footer(file)).transpose()?.unwrap_or_default();
         let (mut whole, target) = (counted.clone(), counted.target.clone());
         self.cut_back(counted)?;
-        self.append(&mut whole, footer)?;
+        self.append(&mut whole, &footer)?;
         self.require(&whole, |found| found == whole.length)?;
         if !whole.path.metadata().is_ok_and(|named| self.file.metadata().is_ok_and(|held| held.ino() == named.ino())) {
             return Err(damaged(&whole.path));
         }
-        let built = self.build(&whole, format).and_then(|staged| {
-            let file = File::open(&staged)?;
-            file.sync_data()?;
-            Ok((staged, file.metadata()?.len()))
-        });
-        let (staged, length) = built.at(format_args!("can't write {}", target.display()))?;
-        Ok(Publication { staged, target, length })
+        let built = self.build(&whole, format).and_then(|staged| Ok((staged.metadata()?.len(), staged)));
+        let (length, staged) = built.at(format_args!("can't write {}", target.display()))?;
+        Ok(Publication::new(staged, target, length))
     }
 
     /// Gives the path of the file in its final form.
-    fn build(&mut self, whole: &CountedFile, format: Option<&dyn FileFormat>) -> Result<PathBuf> {
-        let (built, is_packaged) = (whole.path.with_extension("built"), format.is_some_and(FileFormat::is_spooled));
+    fn build(&mut self, whole: &CountedFile, format: Option<Finishing>) -> Result<PathBuf> {
+        let (built, is_packaged) =
+            (whole.path.with_extension("built"), format.is_some_and(|(format, _)| format.is_spooled()));
         let zipped = whole.path.with_extension("zipped");
         self.file.rewind()?;
-        if let Some(format) = format.filter(|_| is_packaged) {
+        if let Some((format, file)) = format.filter(|_| is_packaged) {
             create_like(&whole.target, &built)?;
-            format.package(&self.file, &built)?;
+            format.package(&self.file, &built, file)?;
         }
         let plain = if is_packaged { built } else { whole.path.clone() };
         let Some(packing) = store::Packing::of(&whole.target) else { return Ok(plain) };

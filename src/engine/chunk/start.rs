@@ -6,7 +6,7 @@ use super::{
     commit::{Fingerprints, StepCheckpoint},
     course::Course,
     database::TargetDatabase,
-    guards::refuse_overwrites,
+    guards::Needs,
     ledger::Ledger,
     opening::{Opening, Writers, starting_point},
     pass::PassOptions,
@@ -15,7 +15,7 @@ use super::{
     transaction::Setback,
 };
 use crate::{
-    definition::Step,
+    definition::{Body, Step},
     domain::{Error, ErrorKind, Metrics, Result, crash_point, shrink_factor},
     engine::{
         attempt::{Attempt, new_token},
@@ -34,10 +34,16 @@ const MAX_THREADS: usize = 1000;
 const MEMORY_FOR_A_THREAD: usize = 4 << 20;
 
 /// The files that the step would write here, as far as their paths can be worked out yet.
-pub(in crate::engine) fn fixed_targets(options: &Chunk, place: &Place) -> Vec<PathBuf> {
-    let outputs = options.write.iter().filter_map(|route| route.writer.options.path());
-    let paths = outputs.chain(options.skip.iter().flat_map(|skip| &skip.rejects));
-    paths.filter_map(|path| target_path(place.run.job.folder(), path, place).ok()).collect()
+pub(in crate::engine) fn fixed_targets(step: &Step, place: &Place) -> Vec<PathBuf> {
+    let paths = match &step.body {
+        Body::Chunk(chunk) => {
+            let outputs = chunk.write.iter().filter_map(|route| route.writer.options.path());
+            outputs.chain(chunk.skip.iter().flat_map(|skip| &skip.rejects)).collect()
+        }
+        Body::Workbook(report) => vec![&report.path],
+        _ => Vec::new(),
+    };
+    paths.into_iter().filter_map(|path| target_path(place.run.job.folder(), path, place).ok()).collect()
 }
 
 pub(in crate::engine) fn run(attempt: &Attempt, step: &Step, options: &Chunk, context: &StepContext) -> Result<()> {
@@ -75,7 +81,9 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     let rejects = options.skipping.rejects.clone();
     let context = &StepContext { targets: writers.targets().chain(rejects.clone()).collect(), ..context.clone() };
     let repository = attempt.place.run.host.as_ref().map(|host| host.operator.repository.path());
-    refuse_overwrites(chunk, rejects.as_deref(), repository, context)?;
+    let databases = chunk.write.iter().filter_map(|route| route.writer.options.db());
+    let needs = Needs::of(chunk.readers(), databases, repository, context);
+    needs.refuse_overwrites(rejects.as_deref())?;
     claim(attempt, context.targets.to_vec())?;
 
     attempt.update(|record| record.progress.skip_limit = options.skipping.limit());
@@ -91,7 +99,8 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     }
     let mut start = starting_point(stored.commit.take(), &fingerprints, attempt, chunk)?;
     let (has_database, spill_folder) = (database.is_some(), (passes.len() > 1).then(|| options.scratch.clone()));
-    let sinks = Opening { attempt, context, writers, database, rejects, spill_folder }.open(&mut stored, &mut start)?;
+    let sinks =
+        Opening { attempt, context, writers, database, rejects, spill_folder, needs }.open(&mut stored, &mut start)?;
 
     let saver = Saver::new(attempt, stored);
     let ledger = Ledger::new(attempt, context, &saver, start, is_atomic);
@@ -174,9 +183,14 @@ fn take_over(
 }
 
 /// Reserves these targets, in place of those that the step held.
-fn claim(attempt: &Attempt, targets: Vec<PathBuf>) -> Result<()> {
+pub(in crate::engine) fn claim(attempt: &Attempt, targets: Vec<PathBuf>) -> Result<()> {
     let step_id = attempt.update(|record| record.id);
     if targets.is_empty() { Ok(()) } else { attempt.place.run.record(&Request::Claim { step_id, targets }).map(drop) }
+}
+
+pub(in crate::engine) fn release_claims(attempt: &Attempt) -> Result<()> {
+    let step_id = attempt.update(|record| record.id);
+    attempt.place.run.record(&Request::Claim { step_id, targets: Vec::new() }).map(drop)
 }
 
 /// Nothing may be left to tidy when the step is recorded as completed, since nothing would come back to it.
@@ -184,8 +198,7 @@ fn publish(attempt: &Attempt, files: &[Publication], scratch: &Scratch) -> Resul
     if !files.is_empty() {
         crash_point("publishing");
         attempt.place.run.record(&Request::Publish(files.to_vec()))?;
-        let step_id = attempt.update(|record| record.id);
-        attempt.place.run.record(&Request::Claim { step_id, targets: Vec::new() })?;
+        release_claims(attempt)?;
     }
     scratch.remove_all();
     attempt.forget_checkpoint_row();

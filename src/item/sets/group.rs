@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     domain::{At, Error, Result, Type, Value},
-    expr::{AggregateCall, AggregateFunction as Function, Aggregating, Compiled, Scope, Templated},
+    expr::{AggregateCall, AggregateFunction as Function, Aggregating, Compiled, Scope, Slots, Templated},
     item::{
         Checkpoint, Encoder, Fields, Item, ItemReader, Row, StepContext,
         cell::{Cell, Span},
@@ -132,14 +132,14 @@ impl Blocking for Group {
     }
 }
 
-struct Argument {
-    function: Function,
+pub(super) struct Argument {
+    pub function: Function,
     /// None in `count(*)`.
-    value: Option<Compiled>,
+    pub value: Option<Compiled>,
 }
 
 impl Argument {
-    fn is_compared(&self) -> bool {
+    pub fn is_compared(&self) -> bool {
         matches!(self.function, Function::Min | Function::Max | Function::CountDistinct)
     }
 
@@ -164,7 +164,7 @@ impl Argument {
 
     /// Whatever could go wrong with the value goes wrong here, where it concerns one item.
     #[inline(never)]
-    fn evaluate<'a>(&'a self, row: &'a Row) -> Result<Value<'a>> {
+    pub fn evaluate<'a>(&'a self, row: &'a impl Slots) -> Result<Value<'a>> {
         let Some(expression) = &self.value else { return Ok(Value::Bool(true)) };
         match (self.function, expression.evaluate(row)?) {
             (_, Value::Null) => Ok(Value::Null),

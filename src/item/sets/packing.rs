@@ -40,7 +40,7 @@ fn pack_signed(number: i64, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-pub(super) fn pack_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn pack_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     pack_count(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
 }
@@ -110,7 +110,7 @@ pub(super) fn unreadable() -> Error {
     Error::start_over("a spilled item can't be read", None)
 }
 
-pub(super) fn or_unreadable<T>(unpacked: Option<T>) -> Result<T> {
+pub(crate) fn or_unreadable<T>(unpacked: Option<T>) -> Result<T> {
     unpacked.ok_or_else(unreadable)
 }
 

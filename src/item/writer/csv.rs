@@ -1,12 +1,19 @@
+mod formatted;
+
+use formatted::{FormattedCsv, Quoting};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    destination::{Destination, FileFormat, WriterOptions},
+    destination::{Destination, FileFormat, WriterOptions, file_options},
+    formatting::{FormattingOptions, TimeFormat},
+    selection::FieldList,
+    split::Split,
     text_style::{LineEnding, OutputEncoding, TextStyle},
 };
 use crate::{
-    domain::{NUMBER_ROOM, Result, Value, put_scaled},
+    domain::{NUMBER_ROOM, Result, Value, Zone, put_scaled},
     expr::{Scope, Templated},
     item::{
         Encoder, Fields, Item, Row, StepContext,
@@ -19,7 +26,7 @@ use crate::{
 const FIELD_ROOM: usize = NUMBER_ROOM;
 const GATHERED_BYTES: usize = 127;
 
-/// Delimited text, quoted only where needed.
+/// Delimited text.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "CsvWriter")]
@@ -37,6 +44,22 @@ pub(crate) struct Options {
     footer: Option<Templated<String>>,
     /// Puts a ' before text that a spreadsheet would take for a formula.
     escape_formulas: Option<Templated<bool>>,
+    /// The mark before the fraction of decimals and floats. Default: a point.
+    decimal: Option<Templated<char>>,
+    /// The mark between their groups of digits. Default: none.
+    thousands: Option<Templated<char>>,
+    /// A strftime format for each of some date and timestamp fields.
+    #[serde(default)]
+    formats: IndexMap<String, Templated<TimeFormat>>,
+    /// The IANA zone in which timestamps are written.
+    timezone: Option<Templated<Zone>>,
+    /// needed (default), or always: around all but null.
+    quote: Option<Templated<Quoting>>,
+    /// Begins a UTF-8 file with a byte order mark, by which Excel knows its encoding.
+    bom: Option<Templated<bool>>,
+    /// The fields to write, in order. Default: all.
+    fields: Option<FieldList>,
+    split: Option<Split>,
 }
 
 pub(crate) struct Csv {
@@ -52,12 +75,23 @@ pub(crate) struct Csv {
 }
 
 impl WriterOptions for Options {
-    fn destination(&self, step: &StepContext) -> Result<Destination> {
-        Destination::file(&self.path, self.build(step.scope())?, step)
-    }
+    file_options!(fields);
 
-    fn path(&self) -> Option<&Templated<String>> {
-        Some(&self.path)
+    fn destination(&self, step: &StepContext) -> Result<Destination> {
+        let scope = step.scope();
+        let Self { decimal, thousands, formats, timezone, .. } = self;
+        let formatting = FormattingOptions { decimal, thousands, formats, timezone }.build(scope)?;
+        let formatted = FormattedCsv {
+            csv: self.build(scope)?,
+            formatting,
+            quoting: Templated::optional(&self.quote, scope)?.unwrap_or_default(),
+            has_bom: Templated::optional(&self.bom, scope)?.unwrap_or(false),
+        };
+        formatted.check_encoding()?;
+        match formatted.is_plain() {
+            true => Destination::file(&self.path, formatted.csv, step),
+            false => Destination::file(&self.path, formatted, step),
+        }
     }
 }
 
@@ -153,13 +187,19 @@ impl Csv {
     #[inline(never)]
     fn write_value(&self, value: &Value, out: &mut Vec<u8>) {
         let start = out.len();
-        if self.escapes_formulas && value.as_str().is_some_and(|text| text.starts_with(['=', '+', '-', '@', '\''])) {
+        if self.looks_like_formula(value) {
             out.push(b'\'');
         }
         value.write_text(out);
         if self.holds_special(&out[start..]) {
             quote_from(start, out);
         }
+    }
+
+    /// Always false without `escape_formulas`.
+    #[inline(always)]
+    fn looks_like_formula(&self, value: &Value) -> bool {
+        self.escapes_formulas && value.as_str().is_some_and(|text| text.starts_with(['=', '+', '-', '@', '\'']))
     }
 
     /// Ends the row that starts at `start`, each of whose fields has a delimiter after it.

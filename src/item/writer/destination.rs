@@ -5,10 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
+
+use super::{file_scope::FileScope, selection::FieldList, split::Split};
 use crate::{
     domain::Result,
     expr::{Scope, Templated},
-    item::{Checkpoint, Encoder, Fields, Item, StepContext, Use},
+    item::{Checkpoint, Encoder, Fields, Item, StepContext, Use, path_pattern},
     store,
 };
 
@@ -41,6 +44,21 @@ pub(crate) trait FileFormat: Encoder {
     /// Learns the fields and appends the header. Gives the names of the fields that it will write.
     fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>>;
 
+    /// For a file that has to be well-formed even if no item came to tell the fields.
+    fn header_without_fields(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// How many bytes at the start of each item part it from the one before, and are left out of a file's first.
+    fn separator_length(&self) -> usize {
+        0
+    }
+
+    /// Some if an item's fate depends on those before it.
+    fn numbered(&self) -> Option<&dyn Numbered> {
+        None
+    }
+
     fn footer(&self, _scope: &dyn Scope) -> Result<Vec<u8>> {
         Ok(Vec::new())
     }
@@ -56,8 +74,28 @@ pub(crate) trait FileFormat: Encoder {
     }
 
     /// Builds the real file from the spool.
-    fn package(&self, _spool: &File, _built: &Path) -> Result<()> {
+    fn package(&self, _spool: &File, _built: &Path, _file: &FileScope) -> Result<()> {
         Ok(())
+    }
+}
+
+/// A format whose items show their numbers.
+pub(crate) trait Numbered {
+    /// Fails unless an encoded item can follow the file's items so far. Gives the count with it.
+    fn admit(&self, encoded: &[u8], groups: GroupCount, file: &FileScope) -> Result<GroupCount>;
+}
+
+/// The innermost groups of a file so far. Checkpoints hold it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct GroupCount {
+    pub count: u64,
+    /// A hash of the last one's keys.
+    pub last: u64,
+}
+
+impl GroupCount {
+    pub fn is_zero(&self) -> bool {
+        self.count == 0
     }
 }
 
@@ -79,8 +117,9 @@ impl Destination {
 }
 
 /// One spelling for each output file. A link is followed, so that publishing replaces the file and not the link.
+/// For a split writer it is the name that stands for all its files.
 pub(crate) fn target_path(folder: &Path, path: &Templated<String>, scope: &dyn Scope) -> Result<PathBuf> {
-    Ok(store::real_path(&store::local_path(folder, &path.get(scope)?)?))
+    Ok(store::real_path(&store::local_path(folder, &path_pattern::stand_in(path.template(), scope)?)?))
 }
 
 /// A kind of writer, as a job file sets it up.
@@ -89,6 +128,15 @@ pub(crate) trait WriterOptions: Send + Sync {
 
     /// The file that it writes.
     fn path(&self) -> Option<&Templated<String>> {
+        None
+    }
+
+    fn split(&self) -> Option<&Split> {
+        None
+    }
+
+    /// Those that it takes, if not all.
+    fn fields(&self) -> Option<&FieldList> {
         None
     }
 
@@ -102,6 +150,24 @@ pub(crate) trait WriterOptions: Send + Sync {
         Ok(())
     }
 }
+
+/// Implements the methods that only hand out a file writer's `path` and `split`, and its `fields` if that is named.
+macro_rules! file_options {
+    ($($fields:ident)?) => {
+        fn path(&self) -> Option<&Templated<String>> {
+            Some(&self.path)
+        }
+
+        fn split(&self) -> Option<&Split> {
+            self.split.as_ref()
+        }
+
+        $(fn fields(&self) -> Option<&FieldList> {
+            self.$fields.as_ref()
+        })?
+    };
+}
+pub(super) use file_options;
 
 impl WriterOptions for Use {
     fn destination(&self, step: &StepContext) -> Result<Destination> {

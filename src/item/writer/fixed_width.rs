@@ -5,11 +5,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    destination::{Destination, FileFormat, WriterOptions},
+    destination::{Destination, FileFormat, WriterOptions, file_options},
+    formatting::{Formatting, FormattingOptions, TimeFormat},
+    split::Split,
     text_style::{LineEnding, OutputEncoding, TextStyle},
 };
 use crate::{
-    domain::{At, Error, Result, Type},
+    domain::{At, Error, Result, Type, Zone},
     expr::{Scope, Templated},
     item::{Encoder, Fields, Item, StepContext, options::Units},
 };
@@ -32,6 +34,16 @@ pub(crate) struct Options {
     line_ending: Option<Templated<LineEnding<true>>>,
     /// A last line, evaluated when the step completes.
     footer: Option<Templated<String>>,
+    /// The mark before the fraction of decimals and floats. Default: a point.
+    decimal: Option<Templated<char>>,
+    /// The mark between their groups of digits. Default: none.
+    thousands: Option<Templated<char>>,
+    /// A strftime format for each of some date and timestamp fields.
+    #[serde(default)]
+    formats: IndexMap<String, Templated<TimeFormat>>,
+    /// The IANA zone in which timestamps are written.
+    timezone: Option<Templated<Zone>>,
+    split: Option<Split>,
 }
 
 struct FixedWidth {
@@ -39,15 +51,14 @@ struct FixedWidth {
     units: Units,
     slots: Vec<usize>,
     style: TextStyle,
+    formatting: Formatting,
 }
 
 impl WriterOptions for Options {
+    file_options!();
+
     fn destination(&self, step: &StepContext) -> Result<Destination> {
         Destination::file(&self.path, self.build(step.scope())?, step)
-    }
-
-    fn path(&self) -> Option<&Templated<String>> {
-        Some(&self.path)
     }
 }
 
@@ -65,7 +76,9 @@ impl Options {
         if units == Units::Bytes {
             check_byte_widths(&widths, style.encoding())?;
         }
-        Ok(FixedWidth { widths, units, slots: Vec::new(), style })
+        let Self { decimal, thousands, formats, timezone, .. } = self;
+        let formatting = FormattingOptions { decimal, thousands, formats, timezone }.build(scope)?;
+        Ok(FixedWidth { widths, units, slots: Vec::new(), style, formatting })
     }
 }
 
@@ -98,7 +111,7 @@ impl Encoder for FixedWidth {
         let start = out.len();
         for ((name, width), slot) in self.widths.iter().zip(&self.slots) {
             let value = item.value(*slot);
-            let text = value.borrowed().into_text();
+            let text = self.formatting.text(*slot, &value)?;
             let refuse = |fault: String| Error::invalid(format_args!("field `{name}`: {} {fault}", value.literal()));
             let unit = if self.units == Units::Bytes { "bytes" } else { "columns" };
             let padding = self.padding(&text, *width).map_err(|error| self.style.blame(error, item, &self.slots))?;
@@ -119,6 +132,7 @@ impl FileFormat for FixedWidth {
     fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>> {
         self.slots =
             self.widths.iter().map(|(name, _)| Ok(fields.get(name)?.slot)).collect::<Result<_>>().at("`widths`")?;
+        self.formatting.begin(fields)?;
         self.style.begin(out);
         Ok(self.widths.iter().map(|(name, _)| name.clone()).collect())
     }

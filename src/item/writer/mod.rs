@@ -2,41 +2,46 @@
 
 pub(crate) mod csv;
 mod destination;
+mod file_scope;
 mod fixed_width;
-mod jsonl;
+mod formatting;
+mod json;
+mod layout;
 mod parquet;
+mod route;
+mod selection;
+mod split;
 mod sql;
+mod text;
 mod text_style;
 mod xlsx;
+mod xml;
+mod xml_text;
 
 pub use destination::ItemWriter;
-pub(crate) use destination::{Destination, FileFormat, WriterOptions, target_path};
+pub(crate) use destination::{Destination, FileFormat, GroupCount, Numbered, WriterOptions, target_path};
+pub(crate) use file_scope::FileScope;
+pub(crate) use route::Route;
 use schemars::JsonSchema;
+pub(crate) use selection::Selection;
 use serde::Deserialize;
+pub(crate) use split::{SplitKeys, Splitting};
 pub(crate) use sql::TableWriter;
+pub(crate) use xlsx::Report;
 
-use super::{Sourced, Use, options::one_of};
-use crate::expr::Expression;
-
-/// A writer, and the items that it takes.
-#[derive(Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub(crate) struct Route {
-    /// The writer takes only the items for which this is true.
-    pub when: Option<Expression>,
-    #[serde(rename = "$body")]
-    #[schemars(flatten, with = "Writer")]
-    pub writer: Sourced<Writer>,
-}
+use super::{Use, options::one_of};
 
 one_of! {
     /// Where items go.
     Writer: WriterOptions {
         Csv(csv::Options),
         FixedWidth(fixed_width::Options),
-        Jsonl(jsonl::Options),
+        Text(text::Options),
+        Jsonl(json::Options),
+        Json(json::ArrayOptions),
+        Xml(xml::Options),
         Parquet(parquet::Options),
-    Xlsx(xlsx::Options),
+        Xlsx(xlsx::Options),
         Sql(sql::Options),
         Discard(destination::Discard),
         Use(Use),

@@ -12,7 +12,11 @@ mod spool;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::destination::{Destination, WriterOptions};
+use super::{
+    destination::{Destination, WriterOptions, file_options},
+    selection::FieldList,
+    split::Split,
+};
 use crate::{
     domain::Result,
     expr::{FromText, Templated},
@@ -27,6 +31,9 @@ pub(crate) struct Options {
     path: Templated<String>,
     /// zstd (default), snappy or none.
     compression: Option<Templated<Compression>>,
+    /// The fields to write, in order. Default: all.
+    fields: Option<FieldList>,
+    split: Option<Split>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,6 +56,8 @@ impl FromText for Compression {
 }
 
 impl WriterOptions for Options {
+    file_options!(fields);
+
     #[cfg(feature = "parquet")]
     fn destination(&self, step: &StepContext) -> Result<Destination> {
         let compression = Templated::optional(&self.compression, step.scope())?.unwrap_or_default();
@@ -63,10 +72,6 @@ impl WriterOptions for Options {
     #[cfg(not(feature = "parquet"))]
     fn destination(&self, _: &StepContext) -> Result<Destination> {
         Err(crate::domain::Error::fatal(PARQUET_FEATURE.err().unwrap_or_default()))
-    }
-
-    fn path(&self) -> Option<&Templated<String>> {
-        Some(&self.path)
     }
 
     fn check(&self) -> Result<(), &'static str> {

@@ -3,7 +3,10 @@ use std::{ops::Range, sync::Once};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::destination::{Destination, WriterOptions};
+use super::{
+    destination::{Destination, WriterOptions},
+    selection::{FieldList, Selection},
+};
 use crate::{
     db::{Address, Connection, Load, LoadField, NewColumn, Rows, Sql, Statement, TableLoad},
     domain::{
@@ -30,6 +33,8 @@ pub(crate) struct Options {
     statement: Option<Sql>,
     /// False does without the table batch_tui_checkpoint; rows may then be written again after a crash.
     checkpoint: Option<Templated<bool>>,
+    /// The fields to write, in order. Default: all.
+    fields: Option<FieldList>,
 }
 
 pub(crate) struct TableWriter {
@@ -39,6 +44,7 @@ pub(crate) struct TableWriter {
     table: Option<String>,
     upsert: Vec<String>,
     statements: Vec<Statement>,
+    selection: Selection,
     /// The fields that are written.
     fields: Vec<Field>,
     load: Option<Box<dyn Load>>,
@@ -76,6 +82,7 @@ impl Options {
                 .transpose()?
                 .unwrap_or_default(),
             address,
+            selection: Selection::new(self.fields.as_ref(), scope)?,
             fields: Vec::new(),
             load: None,
             checked: Vec::new(),
@@ -92,12 +99,12 @@ impl Options {
 const NEEDS_UPSERT: &str = "`checkpoint: false` needs `upsert`: a crash would repeat plain inserts";
 
 /// The fields that are written, of some items.
-struct Selection<'a> {
+struct WrittenRows<'a> {
     rows: &'a [Row<'a>],
     columns: &'a [Field],
 }
 
-impl Rows for Selection<'_> {
+impl Rows for WrittenRows<'_> {
     fn count(&self) -> usize {
         self.rows.len()
     }
@@ -116,6 +123,7 @@ impl Rows for Selection<'_> {
 impl TableWriter {
     /// Learns the item's fields, and gives the names of those that it will write.
     pub fn begin(&mut self, fields: &Fields) -> Result<Vec<String>> {
+        let fields = &self.selection.of(fields)?;
         self.fields = match &self.table {
             Some(_) => fields.iter().cloned().collect(),
             None => {
@@ -208,7 +216,7 @@ impl TableWriter {
             return Ok(());
         }
         let load = self.load.as_ref().ok_or_else(|| Error::fatal("the items have no fields to write"))?;
-        let written = load.write(connection, &Selection { rows, columns: &self.fields });
+        let written = load.write(connection, &WrittenRows { rows, columns: &self.fields });
         if let Some(warning) = connection.take_warning() {
             self.warned.call_once(|| self.step.warn(warning));
         }

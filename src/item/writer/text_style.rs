@@ -2,7 +2,7 @@
 
 mod encoding;
 
-pub(super) use encoding::OutputEncoding;
+pub(crate) use encoding::OutputEncoding;
 
 use crate::{
     domain::{At, Error, ErrorKind, Result},
@@ -24,7 +24,7 @@ impl<const MAY_BE_NONE: bool> FromText for LineEnding<MAY_BE_NONE> {
     }
 }
 
-pub(super) struct TextStyle {
+pub(crate) struct TextStyle {
     encoding: OutputEncoding,
     line_ending: &'static str,
     footer: Option<Templated<String>>,
@@ -48,6 +48,10 @@ impl TextStyle {
             line_ending: Templated::optional(line_ending, scope)?.map_or("\n", |ending| ending.0),
             footer: footer.clone(),
         })
+    }
+
+    pub fn in_encoding(encoding: OutputEncoding) -> Self {
+        Self { encoding, ..Self::default() }
     }
 
     pub fn encoding(&self) -> OutputEncoding {

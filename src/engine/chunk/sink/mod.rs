@@ -6,11 +6,13 @@ mod protocol;
 mod rejects;
 mod search;
 mod spill;
+mod split;
 mod table;
 
 pub(super) use custom::CustomSink;
-pub(super) use file::FileSink;
+pub(super) use file::{FileSink, FileWriter};
 pub(super) use protocol::{Binding, Sink, Staging};
 pub(super) use rejects::RejectsSink;
 pub(super) use spill::SpillSink;
+pub(super) use split::SplitSink;
 pub(super) use table::TableSink;

@@ -89,6 +89,11 @@ pub(in crate::engine::chunk) trait Sink {
         Ok(())
     }
 
+    /// How many files it will publish, if its writer has `split`.
+    fn split_files(&mut self, _last: &Commit) -> Option<u64> {
+        None
+    }
+
     /// Builds the file that is to be published. It can be done again, since the committed bytes stay as they are.
     fn finish(&mut self, _last: &Commit) -> Result<Option<Publication>> {
         Ok(None)

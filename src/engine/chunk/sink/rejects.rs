@@ -55,6 +55,6 @@ impl Sink for RejectsSink {
     }
 
     fn finish(&mut self, last: &Commit) -> Result<Option<Publication>> {
-        last.rejects.as_ref().map(|counted| self.file.finish(counted, &[], None)).transpose()
+        last.rejects.as_ref().map(|counted| self.file.finish(counted, None)).transpose()
     }
 }

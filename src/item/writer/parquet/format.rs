@@ -24,7 +24,10 @@ use super::{
 };
 use crate::{
     domain::Result,
-    item::{Encoder, Fields, Item, writer::FileFormat},
+    item::{
+        Encoder, Fields, Item,
+        writer::{FileFormat, FileScope},
+    },
 };
 
 /// A column with more distinct values than fit is written plainly from there on, which is faster and no larger.
@@ -115,7 +118,7 @@ impl FileFormat for Parquet {
         true
     }
 
-    fn package(&self, spool: &File, built: &Path) -> Result<()> {
+    fn package(&self, spool: &File, built: &Path, _: &FileScope) -> Result<()> {
         // Half a file is of no use, and may be what fills the disk.
         self.build(spool, built).inspect_err(|_| drop(fs::remove_file(built)))
     }

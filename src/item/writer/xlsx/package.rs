@@ -1,4 +1,4 @@
-//! The bytes of a workbook with one sheet. Rows go straight into the archive, so it needs no temporary file and
+//! The bytes of a workbook. Rows go straight into the archive, so it needs no temporary file and
 //! little memory, and a full disk is an error like any other.
 
 use std::{
@@ -12,48 +12,23 @@ use zip::{
     write::{SimpleFileOptions, StreamWriter},
 };
 
+use super::parts::{Escaped, HEADING_STYLE, MAIN, NumberFormat, fixed_parts, style_of, styles};
 use crate::domain::{Error, Result};
 
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" standalone=\"yes\"?>\n";
-const MAIN: &str = "http://schemas.openxmlformats.org/spreadsheetml/2006/main";
-const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-const PACKAGE: &str = "http://schemas.openxmlformats.org/package/2006";
-const MEDIA: &str = "application/vnd.openxmlformats";
-
-/// Lower numbers are Excel's own formats.
-const FIRST_FORMAT_ID: usize = 164;
-
 pub(super) enum Cell<'a> {
     Blank,
     Text(Cow<'a, str>),
+    /// Text in bold.
+    Heading(Cow<'a, str>),
     Bool(bool),
     Number(f64, NumberFormat),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum NumberFormat {
-    General,
-    Places(u32),
-    Date,
-    Seconds,
-    Milliseconds,
-}
-
-impl NumberFormat {
-    fn code(self) -> String {
-        match self {
-            Self::General => "General".into(),
-            Self::Places(0) => "0".into(),
-            Self::Places(places) => format!("0.{}", "0".repeat(places as usize)),
-            Self::Date => "yyyy-mm-dd".into(),
-            Self::Seconds => "yyyy-mm-dd hh:mm:ss".into(),
-            Self::Milliseconds => "yyyy-mm-dd hh:mm:ss.000".into(),
-        }
-    }
-}
-
 pub(super) fn check_sheet_name(name: &str) -> Result<()> {
-    let has_odd_sign = name.contains(['*', '?', ':', '[', ']', '\\', '/', '\0']) || name.trim_matches('\'') != name;
+    let has_odd_sign = name.contains(['*', '?', ':', '[', ']', '\\', '/'])
+        || name.contains(char::is_control)
+        || name.trim_matches('\'') != name;
     if has_odd_sign || !(1..=31).contains(&name.encode_utf16().count()) {
         return Err(Error::fatal(format_args!("Excel refuses the name '{name}'"))
             .hint("use 1 to 31 characters, none of * ? : [ ] \\ /, and no ' at either end"));
@@ -61,34 +36,52 @@ pub(super) fn check_sheet_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+pub(super) struct Sheet<'a> {
+    /// In characters.
+    pub widths: &'a [usize],
+    /// Bounds its XML: the archive needs a form of its own past 4 GiB, which not every program reads.
+    pub most_bytes: u64,
+    pub freezes_header: bool,
+}
+
 pub(super) struct Workbook<W: Write> {
     archive: BufWriter<ZipWriter<StreamWriter<FailsOnce<W>>>>,
+    /// How many have been begun.
+    sheets: usize,
     /// The letters of each column.
     columns: Vec<String>,
     rows: u32,
-    /// Those in use. A cell's style is its format's place here.
+    /// Those in use besides General. Their styles follow the fixed ones.
     formats: Vec<NumberFormat>,
 }
 
 impl<W: Write> Workbook<W> {
-    /// `most_bytes` bounds the sheet's XML: the archive needs a form of its own past 4 GiB, which not every program reads.
-    pub fn begin(file: W, sheet: &str, widths: &[usize], most_bytes: u64) -> Result<Self> {
-        let mut book = Self {
-            archive: BufWriter::with_capacity(64 << 10, ZipWriter::new_stream(FailsOnce(Some(file)))),
-            columns: (0..widths.len()).map(column_letters).collect(),
-            rows: 0,
-            formats: vec![NumberFormat::General],
-        };
-        for (name, xml) in fixed_parts(sheet) {
+    /// The sheets are then begun in this order.
+    pub fn begin(file: W, sheets: &[&str]) -> Result<Self> {
+        let archive = BufWriter::with_capacity(64 << 10, ZipWriter::new_stream(FailsOnce(Some(file))));
+        let mut book = Self { archive, sheets: 0, columns: Vec::new(), rows: 0, formats: Vec::new() };
+        for (name, xml) in fixed_parts(sheets) {
             book.start_part(name, false)?;
             book.archive.write_all(xml.as_bytes())?;
         }
-        book.start_part("xl/worksheets/sheet1.xml", most_bytes > u32::MAX.into())?;
-        let column = |(at, width)| format!(r#"<col min="{at}" max="{at}" width="{width}" customWidth="1"/>"#);
-        let columns: String = (1..).zip(widths).map(column).collect();
-        let columns = if widths.is_empty() { columns } else { format!("<cols>{columns}</cols>") };
-        write!(book.archive, r#"<worksheet xmlns="{MAIN}">{columns}<sheetData>"#)?;
         Ok(book)
+    }
+
+    pub fn begin_sheet(&mut self, Sheet { widths, most_bytes, freezes_header }: &Sheet) -> Result<()> {
+        self.end_sheet()?;
+        (self.sheets, self.rows, self.columns) = (self.sheets + 1, 0, (0..widths.len()).map(column_letters).collect());
+        self.start_part(&format!("xl/worksheets/sheet{}.xml", self.sheets), *most_bytes > u32::MAX.into())?;
+        let pane = r#"<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/>"#;
+        let views = format!(r#"<sheetViews><sheetView workbookViewId="0">{pane}</sheetView></sheetViews>"#);
+        let views = if *freezes_header { &views } else { "" };
+        let column = |(at, width)| format!(r#"<col min="{at}" max="{at}" width="{width}" customWidth="1"/>"#);
+        let columns: String = (1..).zip(*widths).map(column).collect();
+        let columns = if widths.is_empty() { columns } else { format!("<cols>{columns}</cols>") };
+        Ok(write!(self.archive, r#"<worksheet xmlns="{MAIN}">{views}{columns}<sheetData>"#)?)
+    }
+
+    fn end_sheet(&mut self) -> io::Result<()> {
+        if self.sheets == 0 { Ok(()) } else { self.archive.write_all(b"</sheetData></worksheet>") }
     }
 
     pub fn add_row<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) -> io::Result<()> {
@@ -98,16 +91,13 @@ impl<W: Write> Workbook<W> {
         for (column, cell) in self.columns.iter().zip(cells) {
             match cell {
                 Cell::Blank => {}
-                Cell::Text(text) => {
-                    let space = if text.trim() == text { "" } else { r#" xml:space="preserve""# };
-                    write!(out, r#"<c r="{column}{row}" t="inlineStr"><is><t{space}>{}</t></is></c>"#, Escaped(&text))?;
+                Cell::Text(text) => write!(out, r#"<c r="{column}{row}" t="inlineStr">{}</c>"#, Inline(&text))?,
+                Cell::Heading(text) => {
+                    write!(out, r#"<c r="{column}{row}" s="{HEADING_STYLE}" t="inlineStr">{}</c>"#, Inline(&text))?
                 }
                 Cell::Bool(truth) => write!(out, r#"<c r="{column}{row}" t="b"><v>{}</v></c>"#, u8::from(truth))?,
                 Cell::Number(number, format) => {
-                    let style = self.formats.iter().position(|known| *known == format).unwrap_or_else(|| {
-                        self.formats.push(format);
-                        self.formats.len() - 1
-                    });
+                    let style = style_of(format, &mut self.formats);
                     // The debug form has an exponent where the plain one would run to hundreds of digits.
                     let digits = format!("{number:?}");
                     write!(out, r#"<c r="{column}{row}" s="{style}"><v>{}</v></c>"#, digits.trim_end_matches(".0"))?;
@@ -118,7 +108,7 @@ impl<W: Write> Workbook<W> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.archive.write_all(b"</sheetData></worksheet>")?;
+        self.end_sheet()?;
         self.start_part("xl/styles.xml", false)?;
         self.archive.write_all(styles(&self.formats).as_bytes())?;
         self.archive.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
@@ -143,81 +133,13 @@ fn column_letters(column: usize) -> String {
     format!("{leading}{}", char::from(b'A' + (column % 26) as u8))
 }
 
-fn fixed_parts(sheet: &str) -> [(&'static str, String); 4] {
-    let relations = |targets: &[(&str, &str)]| {
-        let relation = |(id, (role, path)): (u8, &(&str, &str))| {
-            format!(r#"<Relationship Id="rId{id}" Type="{RELATIONS}/{role}" Target="{path}"/>"#)
-        };
-        let all: String = (1..).zip(targets).map(relation).collect();
-        format!(r#"<Relationships xmlns="{PACKAGE}/relationships">{all}</Relationships>"#)
-    };
-    let media = |(path, kind)| {
-        format!(
-            r#"<Override PartName="/xl/{path}.xml" ContentType="{MEDIA}-officedocument.spreadsheetml.{kind}+xml"/>"#
-        )
-    };
-    let types = [
-        format!(r#"<Types xmlns="{PACKAGE}/content-types">"#),
-        format!(r#"<Default Extension="rels" ContentType="{MEDIA}-package.relationships+xml"/>"#),
-        r#"<Default Extension="xml" ContentType="application/xml"/>"#.into(),
-        [("workbook", "sheet.main"), ("worksheets/sheet1", "worksheet"), ("styles", "styles")].map(media).concat(),
-        "</Types>".into(),
-    ];
-    let name = Escaped(sheet).to_string().replace('"', "&quot;");
-    let sheets = format!(r#"<sheets><sheet name="{name}" sheetId="1" r:id="rId1"/></sheets>"#);
-    [
-        ("[Content_Types].xml", types.concat()),
-        ("_rels/.rels", relations(&[("officeDocument", "xl/workbook.xml")])),
-        ("xl/_rels/workbook.xml.rels", relations(&[("worksheet", "worksheets/sheet1.xml"), ("styles", "styles.xml")])),
-        ("xl/workbook.xml", format!(r#"<workbook xmlns="{MAIN}" xmlns:r="{RELATIONS}">{sheets}</workbook>"#)),
-    ]
-}
+/// A cell's text.
+struct Inline<'a>(&'a str);
 
-/// Excel insists on a font, two fills and a border. The first format is General.
-fn styles(formats: &[NumberFormat]) -> String {
-    let own = || (FIRST_FORMAT_ID..).zip(&formats[1..]);
-    let code =
-        |(id, format): (usize, &NumberFormat)| format!(r#"<numFmt numFmtId="{id}" formatCode="{}"/>"#, format.code());
-    let style =
-        |id| format!(r#"<xf numFmtId="{id}" fontId="0" fillId="0" borderId="0" xfId="0" applyNumberFormat="1"/>"#);
-    let codes = match own().count() {
-        0 => String::new(),
-        count => format!(r#"<numFmts count="{count}">{}</numFmts>"#, own().map(code).collect::<String>()),
-    };
-    let styles: String = [0].into_iter().chain(own().map(|(id, _)| id)).map(style).collect();
-    [
-        &format!(r#"<styleSheet xmlns="{MAIN}">{codes}"#),
-        r#"<fonts count="1"><font><sz val="11"/><name val="Calibri"/><family val="2"/></font></fonts>"#,
-        r#"<fills count="2"><fill><patternFill patternType="none"/></fill>"#,
-        r#"<fill><patternFill patternType="gray125"/></fill></fills>"#,
-        r#"<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>"#,
-        r#"<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/></cellStyleXfs>"#,
-        &format!(r#"<cellXfs count="{}">{styles}</cellXfs>"#, formats.len()),
-        r#"<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>"#,
-    ]
-    .concat()
-}
-
-/// Text as XML. Excel spells what XML can't hold as `_x001B_`, so text that looks like that needs an escape too.
-struct Escaped<'a>(&'a str);
-
-impl fmt::Display for Escaped<'_> {
+impl fmt::Display for Inline<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let looks_escaped = |rest: &[u8]| matches!(rest, [b'_', b'x', a, b, c, d, ..] if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()));
-        let mut copied = 0;
-        for (at, c) in self.0.char_indices() {
-            let escape: Cow<str> = match c {
-                '&' => "&amp;".into(),
-                '<' => "&lt;".into(),
-                '>' => "&gt;".into(),
-                '_' if looks_escaped(&self.0.as_bytes()[at..]) => "_x005F_".into(),
-                '\0'..='\x08' | '\x0b'..='\x1f' | '\u{fffe}' | '\u{ffff}' => format!("_x{:04X}_", u32::from(c)).into(),
-                _ => continue,
-            };
-            write!(f, "{}{escape}", &self.0[copied..at])?;
-            copied = at + c.len_utf8();
-        }
-        f.write_str(&self.0[copied..])
+        let space = if self.0.trim() == self.0 { "" } else { r#" xml:space="preserve""# };
+        write!(f, "<is><t{space}>{}</t></is>", Escaped(self.0))
     }
 }
 
@@ -242,7 +164,8 @@ mod tests {
     #[test]
     fn a_disk_that_fills_at_any_byte_is_an_error() {
         let write = |disk: &mut [u8]| {
-            let mut book = Workbook::begin(disk, "Data", &[10], 0)?;
+            let mut book = Workbook::begin(disk, &["Data"])?;
+            book.begin_sheet(&Sheet { widths: &[10], most_bytes: 0, freezes_header: false })?;
             (0..50).try_for_each(|n| book.add_row([Cell::Number(n.into(), NumberFormat::Date)].into_iter()))?;
             book.finish()
         };
