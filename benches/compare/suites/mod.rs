@@ -12,6 +12,7 @@ mod remote;
 mod scale;
 mod schedule;
 mod sets;
+mod split;
 mod sqlite;
 mod startup;
 
@@ -33,6 +34,8 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("files_scale", files::run_at_scale),
     ("sets", sets::run),
     ("sets_scale", sets::run_at_scale),
+    ("split", split::run),
+    ("split_scale", split::run_at_scale),
     ("sqlite", sqlite::run),
     ("postgres", postgres::run),
     ("partitions", partitions::run),
