@@ -113,7 +113,13 @@ fn a_workbook_has_a_fitted_sheet_for_each_reader() {
     let first = read_to_string(archive.by_name("xl/worksheets/sheet1.xml").unwrap()).unwrap();
     assert_mentions(
         &first,
-        &["state=\"frozen\"", "max=\"1\" width=\"6\"", "max=\"2\" width=\"16\"", "r=\"C1\" s=\"1\""],
+        &[
+            "state=\"frozen\"",
+            "max=\"1\" width=\"6\"",
+            "max=\"2\" width=\"16\"",
+            "r=\"B1\" s=\"1\"",
+            "r=\"C1\" s=\"2\"",
+        ],
     );
 }
 

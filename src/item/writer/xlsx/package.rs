@@ -12,7 +12,7 @@ use zip::{
     write::{SimpleFileOptions, StreamWriter},
 };
 
-use super::parts::{Escaped, HEADING_STYLE, MAIN, NumberFormat, fixed_parts, style_of, styles};
+use super::parts::{Escaped, HEADING_STYLE, MAIN, NumberFormat, RIGHT_HEADING_STYLE, fixed_parts, style_of, styles};
 use crate::domain::{Error, Result};
 
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" standalone=\"yes\"?>\n";
@@ -20,7 +20,10 @@ pub(super) enum Cell<'a> {
     Blank,
     Text(Cow<'a, str>),
     /// Text in bold.
-    Heading(Cow<'a, str>),
+    Heading {
+        text: Cow<'a, str>,
+        is_aligned_right: bool,
+    },
     Bool(bool),
     Number(f64, NumberFormat),
 }
@@ -92,8 +95,9 @@ impl<W: Write> Workbook<W> {
             match cell {
                 Cell::Blank => {}
                 Cell::Text(text) => write!(out, r#"<c r="{column}{row}" t="inlineStr">{}</c>"#, Inline(&text))?,
-                Cell::Heading(text) => {
-                    write!(out, r#"<c r="{column}{row}" s="{HEADING_STYLE}" t="inlineStr">{}</c>"#, Inline(&text))?
+                Cell::Heading { text, is_aligned_right } => {
+                    let style = if is_aligned_right { RIGHT_HEADING_STYLE } else { HEADING_STYLE };
+                    write!(out, r#"<c r="{column}{row}" s="{style}" t="inlineStr">{}</c>"#, Inline(&text))?
                 }
                 Cell::Bool(truth) => write!(out, r#"<c r="{column}{row}" t="b"><v>{}</v></c>"#, u8::from(truth))?,
                 Cell::Number(number, format) => {

@@ -7,9 +7,10 @@ const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/r
 const PACKAGE: &str = "http://schemas.openxmlformats.org/package/2006";
 const MEDIA: &str = "application/vnd.openxmlformats";
 
-/// The styles that every workbook has: General, and General in bold.
+/// The styles that every workbook has: General, bold, and bold aligned right.
 pub(super) const HEADING_STYLE: usize = 1;
-const FIXED_STYLES: usize = 2;
+pub(super) const RIGHT_HEADING_STYLE: usize = 2;
+const FIXED_STYLES: usize = 3;
 
 /// Lower numbers are Excel's own formats.
 const FIRST_FORMAT_ID: usize = 164;
@@ -87,16 +88,21 @@ pub(super) fn styles(formats: &[NumberFormat]) -> String {
     let own = || (FIRST_FORMAT_ID..).zip(formats);
     let code =
         |(id, format): (usize, &NumberFormat)| format!(r#"<numFmt numFmtId="{id}" formatCode="{}"/>"#, format.code());
-    let style = |(format, font): (usize, u8)| {
-        let applies = r#"applyNumberFormat="1" applyFont="1""#;
-        format!(r#"<xf numFmtId="{format}" fontId="{font}" fillId="0" borderId="0" xfId="0" {applies}/>"#)
+    let xf = |format: usize, font: u8| {
+        format!(r#"<xf numFmtId="{format}" fontId="{font}" fillId="0" borderId="0" xfId="0""#)
     };
+    let fixed = [
+        xf(0, 0) + "/>",
+        xf(0, 1) + r#" applyFont="1"/>"#,
+        xf(0, 1) + r#" applyFont="1" applyAlignment="1"><alignment horizontal="right"/></xf>"#,
+    ];
     let font = r#"<sz val="11"/><name val="Calibri"/><family val="2"/>"#;
     let codes = match own().count() {
         0 => String::new(),
         count => format!(r#"<numFmts count="{count}">{}</numFmts>"#, own().map(code).collect::<String>()),
     };
-    let styles: String = [(0, 0), (0, 1)].into_iter().chain(own().map(|(id, _)| (id, 0))).map(style).collect();
+    let styles: String =
+        fixed.into_iter().chain(own().map(|(id, _)| xf(id, 0) + r#" applyNumberFormat="1"/>"#)).collect();
     [
         &format!(r#"<styleSheet xmlns="{MAIN}">{codes}"#),
         &format!(r#"<fonts count="2"><font>{font}</font><font><b/>{font}</font></fonts>"#),

@@ -71,16 +71,35 @@ impl Report {
 /// A sheet names its columns' widths before its rows, so those wait in a file without a name.
 struct SpooledSheet {
     spool: BufWriter<File>,
-    widths: Vec<usize>,
+    columns: Vec<Column>,
     items: u64,
     zone: Zone,
+}
+
+struct Column {
+    width: usize,
+    /// Excel aligns numbers and dates right, so their heading goes there too.
+    has_numbers: bool,
+}
+
+impl Column {
+    /// A number or a date in a column that is too narrow would show as `###`.
+    fn fit(&mut self, value: Value, zone: Zone) {
+        let format = if let Cell::Number(_, format) = cell(value.borrowed(), zone) { Some(format) } else { None };
+        let width = match format {
+            Some(NumberFormat::General) => value.to_string().len().min(12),
+            Some(format @ (NumberFormat::Seconds | NumberFormat::Milliseconds)) => format.code().len(),
+            _ => value.into_text().width(),
+        };
+        (self.width, self.has_numbers) = (self.width.max(width), self.has_numbers || format.is_some());
+    }
 }
 
 impl SpooledSheet {
     fn read(reader: &Reader, folder: &Path, name: &str, step: &StepContext) -> Result<Self> {
         let (spool, zone) = (BufWriter::new(tempfile::tempfile_in(folder)?), step.scope().zone());
         let (mut sheet, mut source) =
-            (Self { spool, widths: Vec::new(), items: 0, zone }, reader.source(&step.apart())?);
+            (Self { spool, columns: Vec::new(), items: 0, zone }, reader.source(&step.apart())?);
         let fields = source.open(&Checkpoint::default(), Pace::unchecked())?.fields;
         let read = sheet.take_all(&mut *source, &fields, step);
         source.warnings().into_iter().for_each(|warning| step.warn(format_args!("sheet `{name}`: {warning}")));
@@ -92,7 +111,8 @@ impl SpooledSheet {
         spool_header(fields, &mut header)?;
         self.spool.write_all(&header)?;
         // Bold letters are wider.
-        self.widths = fields.names().map(|name| name.width() + name.width() / 8).collect();
+        self.columns =
+            fields.names().map(|name| Column { width: name.width() + name.width() / 8, has_numbers: false }).collect();
         for_each_frame(source, |records| step.stop.check().and_then(|()| self.take_records(records, fields)))
     }
 
@@ -110,9 +130,7 @@ impl SpooledSheet {
         if self.items == MAX_ITEMS {
             return Err(Error::fatal("Excel's limit is 1,048,576 rows to a sheet").hint("read fewer, or write CSV"));
         }
-        for (width, (_, value)) in self.widths.iter_mut().zip(item.iter()) {
-            *width = shown_width(value, self.zone).max(*width);
-        }
+        self.columns.iter_mut().zip(item.iter()).for_each(|(column, (_, value))| column.fit(value, self.zone));
         let mut line = Vec::new();
         spool_item(item, &mut line)?;
         self.items += 1;
@@ -121,26 +139,21 @@ impl SpooledSheet {
 
     fn add_to(self, book: &mut Workbook<File>, step: &StepContext) -> Result<u64> {
         let mut spool = self.spool.into_inner().map_err(std::io::IntoInnerError::into_error)?;
-        let widths: Vec<usize> = self.widths.iter().map(|width| (width + 3).min(WIDEST_COLUMN)).collect();
+        let widths: Vec<usize> = self.columns.iter().map(|column| (column.width + 3).min(WIDEST_COLUMN)).collect();
         let most_bytes = spool.stream_position()? * MAX_GROWTH;
         book.begin_sheet(&Sheet { widths: &widths, most_bytes, freezes_header: true })?;
         spool.rewind()?;
         let mut rows = spooled_rows(&spool);
         let header = rows.next().transpose()?.unwrap_or_default();
-        book.add_row(header.into_iter().map(|name| Cell::Heading(name.into_text())))?;
+        let headings = header.into_iter().zip(&self.columns);
+        book.add_row(
+            headings
+                .map(|(name, column)| Cell::Heading { text: name.into_text(), is_aligned_right: column.has_numbers }),
+        )?;
         for row in rows {
             step.stop.check()?;
             book.add_row(row?.into_iter().map(|value| cell(value, self.zone)))?;
         }
         Ok(self.items)
-    }
-}
-
-/// A number or a date in a column that is too narrow would show as `###`.
-fn shown_width(value: Value, zone: Zone) -> usize {
-    match cell(value.borrowed(), zone) {
-        Cell::Number(_, NumberFormat::General) => value.to_string().len().min(12),
-        Cell::Number(_, format @ (NumberFormat::Seconds | NumberFormat::Milliseconds)) => format.code().len(),
-        _ => value.into_text().width(),
     }
 }
