@@ -58,7 +58,7 @@ pub fn run(setup: &Setup) -> Result<()> {
         dues.push(idle_due(folder)?);
         frames.push(Console::open(folder, &folder.join("jobs"))?.type_ahead("4")?.shows(&all_fine)?);
         let mut console = Console::open(folder, &folder.join("jobs"))?;
-        console.shows("job-0001")?;
+        console.shows("COMPLETED")?;
         switches.push(console.press("4")?.shows(&all_fine)?);
     }
     Under(500.0).judge("ms, due with nothing to do", Some(middle(dues)));
