@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use crate::domain::{JobExecution, Remedy, Status, outline::Outline};
+use crate::domain::{JobExecution, Remedy, Status, StepPath, outline::Outline};
 
 /// The lines that give the cause, unless the summary on the screen has just done so, and what to do next.
 pub(super) fn after(execution: &JobExecution, outline: &Outline, is_json: bool) -> Vec<String> {
@@ -37,8 +37,6 @@ fn next_command(execution: &JobExecution, outline: &Outline) -> String {
 
 /// The top-level element around the step that has to start over.
 fn element_to_start_over<'a>(execution: &JobExecution, outline: &'a Outline) -> Option<&'a str> {
-    let step = execution.steps.iter().find(|step| step.failure == execution.failure)?;
-    let mut elements = outline.elements.iter();
-    let around = elements.find(|element| element.descendants().iter().any(|inner| inner.id == step.element()))?;
-    Some(&around.id)
+    let step = execution.failure.as_ref()?.step.as_deref()?;
+    Some(&outline.top_level_around(StepPath(step).id())?.id)
 }

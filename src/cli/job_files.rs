@@ -11,7 +11,7 @@ use crate::{
         Context, Type,
         text::{printable, shorten},
     },
-    engine::{self, Given},
+    engine::{self, Preview, PreviewRequest},
 };
 
 pub(super) fn validate(session: &Session, files: &[PathBuf]) -> CommandResult {
@@ -35,19 +35,18 @@ pub(super) fn validate(session: &Session, files: &[PathBuf]) -> CommandResult {
     if session.json { print_json(&results).map(|()| code) } else { Ok(code) }
 }
 
-pub(super) fn preview(
-    session: &Session,
-    file: &Path,
-    step: &str,
-    given: &Given,
-    limit: usize,
-    call: bool,
-) -> CommandResult<()> {
+pub(super) fn preview(session: &Session, file: &Path, request: &PreviewRequest) -> CommandResult<()> {
     let job = session.load(file)?;
     let operator = session.repository_path()?.exists().then(|| session.operator()).transpose()?;
-    let preview =
-        engine::preview(job, step, given, limit, call, operator.as_ref().map(|operator| &*operator.repository))?;
+    let preview = engine::preview(job, request, operator.as_ref().map(|operator| &*operator.repository))?;
     preview.notes.iter().for_each(|line| note(format!("note: {line}")));
+    if preview.error.is_none() || !preview.items.is_empty() {
+        print_items(session, &preview)?;
+    }
+    preview.error.map_or(Ok(()), |error| Err(error.into()))
+}
+
+fn print_items(session: &Session, preview: &Preview) -> CommandResult<()> {
     match preview.items.first() {
         _ if session.json => print_json(&preview.items.iter().map(Context::to_json).collect::<Vec<_>>()),
         None => {

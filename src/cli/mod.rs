@@ -34,7 +34,7 @@ use crate::{
     console,
     definition::{self, Job, Registry},
     domain::{Error, text::suggest},
-    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, RestartOptions},
+    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, PreviewRequest, RestartOptions},
     repository::Repository,
 };
 
@@ -201,7 +201,8 @@ fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
         Command::Metrics => print(&metrics::render(&session.operator()?.repository)?),
         Command::Validate { files } => return job_files::validate(&session, &files),
         Command::Preview { file, step, params, limit, call } => {
-            job_files::preview(&session, &file, &step, &Given::here(params.params), limit, call)
+            let (given, stop) = (Given::here(params.params), Default::default());
+            job_files::preview(&session, &file, &PreviewRequest { step, given, limit, calls: call, as_in: None, stop })
         }
         Command::Graph { file, mermaid } => {
             print(&if mermaid { graph::mermaid } else { graph::text }(&session.load(&file)?.outline))

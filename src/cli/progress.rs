@@ -125,7 +125,9 @@ impl View {
         ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
         bar.set_prefix(printable(&step.name).into_owned());
         let pass = step.current_pass().map(|pass| format!("{pass} · ")).unwrap_or_default();
-        bar.set_message(pass + &counts(step));
+        let parts = [Some(pass + &counts(step)), step.wait.as_ref().map(|wait| wait.describe(now()))];
+        let parts: Vec<String> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
+        bar.set_message(printable(&parts.join(" · ")).into_owned());
         bar.set_position((step.progress.fraction.unwrap_or(0.0) * BAR_STEPS as f64) as u64);
     }
 }

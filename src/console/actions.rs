@@ -6,15 +6,19 @@ use std::{ffi::OsString, path::PathBuf};
 use chrono::NaiveDate;
 
 use super::{
+    advice::refusal_text,
     backfill::{self, BackfillDraft},
-    catalog::{Checked, JobFile},
+    catalog::{Checked, JobFile, Parameter},
+    editor::{self, Editing},
     form::Form,
-    request::{ActionRequest, Verb},
+    items::ItemTable,
+    repetition::Repetition,
+    request::{ActionRequest, Mend, Question, Verb},
 };
 use crate::{
     definition::{Job, Registry},
-    domain::{Error, JobExecution, MASK, Result, Status, StepPath, text::listing},
-    engine::{OperatorError, WayOn, guards},
+    domain::{Error, JobExecution, MASK, Result, Status, Stop},
+    engine::{Given, OperatorError, PreviewRequest, guards},
     repository::{Repository, Tables},
     schedule::ListedFile,
 };
@@ -25,13 +29,14 @@ pub(super) enum Vetted {
     Ask(Question),
     /// The run that was asked for is under way already.
     Show(i64),
-    Run(Launch),
+    Do(Work),
 }
 
-pub(super) struct Question {
-    pub title: String,
-    pub reasons: Vec<String>,
-    pub request: ActionRequest,
+pub(super) enum Work {
+    Launch(Launch),
+    Edit(Editing),
+    /// With the job file.
+    Preview(PathBuf, Box<PreviewRequest>),
 }
 
 pub(super) struct Launch {
@@ -39,17 +44,6 @@ pub(super) struct Launch {
     pub arguments: Vec<OsString>,
     /// Shown again, with the refusal, if the parameters are wrong.
     pub form: Option<Form>,
-}
-
-/// A refusal that recommends the console's keys, and not commands.
-pub(crate) fn refusal_text(refusal: &OperatorError) -> String {
-    refusal.worded(|way_on| match way_on {
-        WayOn::WaitOrStop => "wait for it, or press s on it",
-        WayOn::Restart => "r resumes it",
-        WayOn::RunAgain => "R runs it again",
-        WayOn::NewInstance => "R starts a new instance",
-        WayOn::ForcedRerun => "to do it again, press R on it",
-    })
 }
 
 fn refuse(refusal: &OperatorError) -> Vetted {
@@ -70,7 +64,12 @@ impl Vetter<'_> {
                 let command = if tables.is_paused(&job)? { "resume" } else { "pause" };
                 Ok(launch(request, [command.into(), file.into()], None))
             }
-            Verb::Restart(id) | Verb::Rerun(id) | Verb::Stop(id) | Verb::Abandon(id) => {
+            Verb::Edit(mend) => self.edit(tables, &mend, request),
+            Verb::Preview { job_file, step, execution_id } => {
+                let as_in = execution_id.map(|id| tables.execution(id)).transpose()?.flatten();
+                Ok(self.preview(job_file, step, as_in, request))
+            }
+            Verb::Restart(id) | Verb::RestartFrom(id, _) | Verb::Rerun(id) | Verb::Stop(id) | Verb::Abandon(id) => {
                 let Some(execution) = tables.execution(id)? else {
                     return Ok(Vetted::Refuse(format!("#{id} has been purged")));
                 };
@@ -129,6 +128,30 @@ impl Vetter<'_> {
         })
     }
 
+    fn edit(&self, tables: &Tables, mend: &Mend, request: ActionRequest) -> Result<Vetted> {
+        Ok(match editor::find(tables, self.registry, mend)? {
+            Err(refusal) => Vetted::Refuse(refusal),
+            Ok(Editing { warning: Some(warning), .. }) if !request.is_confirmed => {
+                ask("Edit a committed line".into(), vec![warning], request)
+            }
+            Ok(editing) => Vetted::Do(Work::Edit(editing)),
+        })
+    }
+
+    fn preview(&self, file: PathBuf, step: String, as_in: Option<JobExecution>, request: ActionRequest) -> Vetted {
+        let job = match JobFile::load(&file, self.registry).checked {
+            Ok(job) => job,
+            Err(faults) => return Vetted::Refuse(faults),
+        };
+        let unknown = as_in.as_ref().map_or_else(|| job.params.clone(), |execution| unknown_params(&job, execution));
+        let form = Form::new(&format!("Preview {step}"), unknown, &request);
+        if form.missing().is_some() {
+            return Vetted::Fill(form);
+        }
+        let (given, limit, stop) = (Given::here(request.params), ItemTable::MOST_ROWS, Stop::default());
+        Vetted::Do(Work::Preview(file, Box::new(PreviewRequest { step, given, limit, calls: false, as_in, stop })))
+    }
+
     /// A restart or a rerun.
     fn repeat(&self, tables: &Tables, execution: &JobExecution, request: ActionRequest) -> Result<Vetted> {
         let (id, is_rerun) = (execution.id, matches!(request.verb, Verb::Rerun(_)));
@@ -149,28 +172,18 @@ impl Vetter<'_> {
             return Ok(refuse(&refusal));
         }
 
-        // Passwords are never stored, and new parameters have no stored value.
-        let mut unknown = job.params.clone();
-        unknown.retain(|param| {
-            execution.params.get(&param.name).map_or(param.is_required, |kept| kept.to_string().contains(MASK))
-        });
+        let unknown = unknown_params(&job, execution);
         let title = format!("{} #{id} {}", if is_rerun { "Rerun" } else { "Restart" }, execution.job);
         let form = (!unknown.is_empty()).then(|| Form::new(&title, unknown, &request));
 
-        let mut reasons = Vec::new();
-        let moves_on = job.params.iter().any(|param| param.is_identifying && param.increments);
-        let needs_force = is_rerun && !moves_on && !tables.key_of_instance(execution.instance_id)?.is_empty();
-        if needs_force {
-            let identifying = job.params.iter().filter(|param| param.is_identifying);
-            let values =
-                identifying.map(|param| format!("{}={}", param.name, execution.params.get_or_null(&param.name)));
-            reasons.push(format!("It repeats the instance with {}.", values.collect::<Vec<_>>().join(", ")));
-        }
-        let writers = if is_rerun { tables.database_writers(execution.instance_id)? } else { Vec::new() };
-        if !writers.is_empty() {
-            let steps: indexmap::IndexSet<&str> = writers.iter().map(|name| StepPath(name).id()).collect();
-            reasons.push(format!("{} committed rows to a database. A rerun may write them again.", listing(steps)));
-        }
+        let Repetition { mut reasons, options } = match &request.verb {
+            Verb::Rerun(_) => Repetition::of_rerun(tables, execution, &job)?,
+            Verb::RestartFrom(_, element) => match Repetition::of_restart_from(tables, execution, outline, element)? {
+                Ok(repetition) => repetition,
+                Err(refusal) => return Ok(Vetted::Refuse(refusal)),
+            },
+            _ => Repetition::default(),
+        };
         reasons.extend(outline.confirm.then(|| ALWAYS_ASKS.into()));
 
         Ok(match form {
@@ -179,7 +192,7 @@ impl Vetter<'_> {
             form => {
                 let words =
                     [if is_rerun { "rerun" } else { "restart" }, &id.to_string(), "--detached"].map(OsString::from);
-                launch(request, words.into_iter().chain(needs_force.then(|| "--force".into())), form)
+                launch(request, words.into_iter().chain(options.into_iter().map(OsString::from)), form)
             }
         })
     }
@@ -190,8 +203,16 @@ impl Vetter<'_> {
             return Ok(JobFile::load(&execution.file, self.registry).checked);
         }
         let parsed = Job::parse(tables.definition(execution.definition_id)?.source, &execution.file, self.registry);
-        Ok(parsed.map(|job| Checked::of(&job)).map_err(|invalid| invalid.0))
+        Ok(parsed.map(|job| Checked::of(&job)).map_err(|invalid| invalid.text))
     }
+}
+
+/// Passwords are never stored, and new parameters have no stored value.
+fn unknown_params(job: &Checked, execution: &JobExecution) -> Vec<Parameter> {
+    let is_unknown = |param: &&Parameter| {
+        execution.params.get(&param.name).map_or(param.is_required, |kept| kept.to_string().contains(MASK))
+    };
+    job.params.iter().filter(is_unknown).cloned().collect()
 }
 
 const ALWAYS_ASKS: &str = "This job has `confirm: true`, so it always asks.";
@@ -219,5 +240,9 @@ fn ask(title: String, reasons: Vec<String>, request: ActionRequest) -> Vetted {
 
 fn launch(request: ActionRequest, command: impl IntoIterator<Item = OsString>, form: Option<Form>) -> Vetted {
     let params = request.params.iter().map(|(name, value)| format!("{name}={value}").into());
-    Vetted::Run(Launch { arguments: command.into_iter().chain(params).collect(), verb: request.verb, form })
+    Vetted::Do(Work::Launch(Launch {
+        arguments: command.into_iter().chain(params).collect(),
+        verb: request.verb,
+        form,
+    }))
 }

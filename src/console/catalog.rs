@@ -11,9 +11,9 @@ use std::{
 use crate::{
     definition::{Job, Registry},
     domain::{Status, mask_passwords, outline::Outline},
-    repository::Definition,
+    repository::{Definition, PastRun, Unfinished},
     schedule::{JobFiles, ListedFile, Listing, Roster},
-    store::real_path,
+    store::{real_path, shown},
 };
 
 pub(super) struct JobFile {
@@ -37,6 +37,14 @@ pub(super) struct Parameter {
     pub is_identifying: bool,
     pub increments: bool,
     pub description: Option<String>,
+}
+
+impl Parameter {
+    /// "date, required, identifying"
+    pub fn traits(&self) -> String {
+        let traits = [(true, self.kind), (self.is_required, "required"), (self.is_identifying, "identifying")];
+        traits.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect::<Vec<_>>().join(", ")
+    }
 }
 
 impl Checked {
@@ -134,9 +142,12 @@ impl Catalog {
             .iter()
             .map(|(name, path)| (name.clone(), self.file(path).filter(|file| holds(file, name))))
             .collect();
-        let is_in_folder = |file: &JobFile| file.path.parent() == self.folder.as_deref();
+        let listed =
+            self.listing.files.iter().filter(|path| self.loaded.get(path).is_some_and(|it| it.is_meant_as_job));
+        let listed: BTreeSet<_> = listed.chain(&self.opened).map(|path| path.as_os_str()).collect();
+        let is_in_folder = |file: &JobFile| listed.contains(file.path.as_os_str());
         for file in self.files.values().filter(|file| is_in_folder(file)) {
-            let file_name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let file_name = shown(self.folder.as_deref().unwrap_or(Path::new("")), &file.path);
             let name = match file.outline() {
                 Some(outline) => outline.name.clone(),
                 None if launched.iter().any(|(_, path)| *path == file.path) => continue,
@@ -147,7 +158,7 @@ impl Catalog {
                 jobs.get(&name).copied().flatten().filter(|other| is_in_folder(other) && other.path != file.path);
             jobs.insert(if rival.is_some() { file_name } else { name }, Some(file));
         }
-        jobs.into_iter().map(|(name, file)| JobRow { name, file: file.cloned(), recent: Vec::new() }).collect()
+        jobs.into_iter().map(|(name, file)| JobRow { name, file: file.cloned(), ..JobRow::default() }).collect()
     }
 }
 
@@ -157,10 +168,27 @@ pub(super) struct JobRow {
     /// None once the file is gone.
     pub file: Option<Arc<JobFile>>,
     /// Newest first.
-    pub recent: Vec<Status>,
+    pub recent: Vec<PastRun>,
+    pub unfinished: Unfinished,
+    /// In its last execution, or in the last call of `on_late`.
+    pub has_failed_listener: bool,
 }
 
 impl JobRow {
+    pub fn is_restartable(&self) -> bool {
+        self.file.as_ref().and_then(|file| file.outline()).is_none_or(|outline| outline.restartable)
+    }
+
+    /// The status that it is marked with. No later success hides an instance that awaits a restart.
+    pub fn standing(&self) -> Option<Status> {
+        match self.recent.first()?.status {
+            last if last.is_running() => Some(last),
+            _ if self.unfinished.failed > 0 => Some(Status::Failed),
+            _ if self.unfinished.stopped > 0 => Some(Status::Stopped),
+            last => Some(last),
+        }
+    }
+
     pub fn fault(&self) -> Option<&str> {
         self.file.as_ref()?.checked.as_ref().err().map(String::as_str)
     }

@@ -1,4 +1,4 @@
-//! The one list of commands, which drives the keys, the footer and the help.
+//! The one list of commands, which drives the keys, the footer and the help; and the places that they lead to.
 
 use crossterm::event::KeyCode::{self, Char};
 
@@ -9,6 +9,25 @@ pub(super) enum View {
     Definition,
     Schedule,
 }
+
+/// From the outermost level in. `Main` holds the steps, the grid or the definition.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Pane {
+    Jobs,
+    Executions,
+    Main,
+    Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Tab {
+    Detail,
+    Skips,
+    Log,
+    Context,
+}
+
+pub(super) const TABS: [Tab; 4] = [Tab::Detail, Tab::Skips, Tab::Log, Tab::Context];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Command {
@@ -21,6 +40,11 @@ pub(super) enum Command {
     Tab(isize),
     Fold,
     Restart,
+    RestartFrom,
+    Edit,
+    Preview,
+    Copy,
+    GroupSkips,
     Rerun,
     Start,
     Stop,
@@ -31,7 +55,7 @@ pub(super) enum Command {
     Match(isize),
     Log,
     Follow,
-    NextFailure,
+    NextUnfinished,
     Help,
     Quit,
 }
@@ -40,6 +64,7 @@ pub(super) enum Command {
 pub(super) enum Motion {
     Lines(isize),
     Pages(isize),
+    To(usize),
     First,
     Last,
 }
@@ -50,6 +75,7 @@ impl Motion {
         match self {
             Self::Lines(lines) => at.saturating_add_signed(lines),
             Self::Pages(pages) => at.saturating_add_signed(pages * page.max(1) as isize),
+            Self::To(position) => position,
             Self::First => 0,
             Self::Last => last,
         }
@@ -80,17 +106,32 @@ const UP: Command = Command::Move(Motion::Lines(-1));
 const FIRST: Command = Command::Move(Motion::First);
 const LAST: Command = Command::Move(Motion::Last);
 
-/// By section of the help, and in the order that the footer gives them room.
+/// By section of the help, and in the order of the footer.
 #[rustfmt::skip]
 pub(super) const SECTIONS: [(&str, &[Binding]); 4] = [
     ("Act", &[
         bind("r", "restart", "restart where it ended", &[(Char('r'), Command::Restart)]),
+        bind("F", "from here", "restart from this step", &[(Char('F'), Command::RestartFrom)]),
+        bind("E", "edit", "edit the bad line or step", &[(Char('E'), Command::Edit)]),
         bind("R", "rerun", "rerun as a new instance", &[(Char('R'), Command::Rerun)]),
         bind("s", "stop", "stop the execution", &[(Char('s'), Command::Stop)]),
         bind("t", "start", "start the job", &[(Char('t'), Command::Start)]),
         bind("a", "abandon", "abandon it for good", &[(Char('a'), Command::Abandon)]),
         bind("b", "backfill", "backfill past slots", &[(Char('b'), Command::Backfill)]),
         bind("P", "pause", "pause or resume a schedule", &[(Char('P'), Command::Pause)]),
+    ]),
+    ("Look", &[
+        bind("e", "unfinished", "next that awaits a restart", &[(Char('e'), Command::NextUnfinished)]),
+        bind("p", "preview", "preview the step's items", &[(Char('p'), Command::Preview)]),
+        bind("o", "group", "group the skips by cause", &[(Char('o'), Command::GroupSkips)]),
+        bind("c", "copy", "copy cause, skip, log line", &[(Char('c'), Command::Copy)]),
+        bind("l", "log", "the step's log", &[(Char('l'), Command::Log)]),
+        bind("/", "filter", "filter a list, search text", &[(Char('/'), Command::Filter)]),
+        bind("n/N", "match", "next, previous match", &[(Char('n'), Command::Match(1)), (Char('N'), Command::Match(-1))]),
+        bind("f", "follow", "follow the log or the run", &[(Char('f'), Command::Follow)]),
+        bind("[ ]", "tab", "previous, next detail tab", &[(Char(']'), Command::Tab(1)), (Char('['), Command::Tab(-1))]),
+        bind("Tab", "pane", "next pane", &[(KeyCode::Tab, Command::Pane(1)), (KeyCode::BackTab, Command::Pane(-1))]),
+        bind("Space", "fold", "fold or unfold", &[(Char(' '), Command::Fold)]),
     ]),
     ("Move", &[
         bind("j/k", "move", "down, up; also ↓ ↑", &[(Char('j'), DOWN), (Char('k'), UP), (KeyCode::Down, DOWN), (KeyCode::Up, UP)]),
@@ -99,21 +140,15 @@ pub(super) const SECTIONS: [(&str, &[Binding]); 4] = [
         bind("PgUp PgDn", "", "a page up, down", &[(KeyCode::PageUp, Command::Move(Motion::Pages(-1))), (KeyCode::PageDown, Command::Move(Motion::Pages(1)))]),
         bind("Enter", "open", "open; a job step's child", &[(KeyCode::Enter, Command::Open)]),
         bind("Esc", "back", "back; clear the filter", &[(KeyCode::Esc, Command::Back)]),
-        bind("Tab", "pane", "next pane", &[(KeyCode::Tab, Command::Pane(1)), (KeyCode::BackTab, Command::Pane(-1))]),
-        bind("1 2 3", "", "executions, grid, YAML", &[(Char('1'), Command::Show(View::Executions)), (Char('2'), Command::Show(View::Grid)), (Char('3'), Command::Show(View::Definition))]),
-        bind("4", "", "schedule", &[(Char('4'), Command::Show(View::Schedule))]),
-    ]),
-    ("Look", &[
-        bind("l", "log", "the step's log", &[(Char('l'), Command::Log)]),
-        bind("/", "filter", "filter a list, search text", &[(Char('/'), Command::Filter)]),
-        bind("n/N", "match", "next, previous match", &[(Char('n'), Command::Match(1)), (Char('N'), Command::Match(-1))]),
-        bind("f", "follow", "follow the log or the run", &[(Char('f'), Command::Follow)]),
-        bind("[ ]", "tab", "previous, next detail tab", &[(Char(']'), Command::Tab(1)), (Char('['), Command::Tab(-1))]),
-        bind("Space", "fold", "fold or unfold", &[(Char(' '), Command::Fold)]),
-        bind("e", "failure", "next failure", &[(Char('e'), Command::NextFailure)]),
+        bind("1 2 3 4", "", "the views at the top", &[
+            (Char('1'), Command::Show(View::Executions)), (Char('2'), Command::Show(View::Grid)),
+            (Char('3'), Command::Show(View::Definition)), (Char('4'), Command::Show(View::Schedule)),
+        ]),
+        bind("mouse", "", "select, scroll", &[]),
     ]),
     ("Console", &[
         bind("?", "help", "this help", &[(Char('?'), Command::Help)]),
+        bind("Ctrl-Z", "", "suspend", &[]),
         bind("q", "quit", "quit; runs carry on", &[(Char('q'), Command::Quit)]),
     ]),
 ];

@@ -2,13 +2,12 @@
 
 use super::{
     commands::{Command, Motion, View},
+    event::Effect,
     request::Verb,
     schedule_rows::{ScheduleRow, slot_story},
     snapshot::Pick,
     state::{App, Overlay, Subject},
-    update::Effect,
 };
-use crate::domain::{Status, schedule::SlotStatus};
 
 impl App {
     pub fn run_in_schedule(&mut self, command: Command) -> Option<Effect> {
@@ -27,7 +26,13 @@ impl App {
             Command::Stop => return self.act_on_slot(Verb::Stop),
             Command::Abandon => return self.act_on_slot(Verb::Abandon),
             Command::Start => return self.act(self.schedule_row().map(|row| Verb::Start(row.file().into()))),
-            Command::Pane(_) | Command::Tab(_) | Command::Fold | Command::Match(_) | Command::Follow => {}
+            Command::RestartFrom
+            | Command::Preview
+            | Command::GroupSkips
+            | Command::Tab(_)
+            | Command::Fold
+            | Command::Follow => self.refuse("that key is for the steps of an execution; Enter opens the slot's"),
+            Command::Pane(_) | Command::Match(_) => self.refuse("j and k select a job here, and ← and → a slot"),
             command => return self.run(command),
         }
         None
@@ -50,7 +55,10 @@ impl App {
 
     /// Says why, if there is none.
     fn slot_execution(&mut self) -> Option<i64> {
-        let (job, _, slot) = self.selected_slot()?;
+        let Some((job, _, slot)) = self.selected_slot() else {
+            self.refuse("there is no slot here");
+            return None;
+        };
         let (id, story) = (slot.and_then(|slot| slot.execution_id), slot_story(job, slot));
         if id.is_none() {
             self.say(format!("it {}", story.unwrap_or_default()));
@@ -85,22 +93,5 @@ impl App {
             return None;
         }
         self.act(verb)
-    }
-
-    /// Whether a command is worth its room in the footer of the Schedule view.
-    pub fn offers_in_schedule(&self, command: Command) -> bool {
-        let selected = self.selected_slot();
-        let slot = selected.and_then(|(.., slot)| slot).filter(|slot| slot.execution_id.is_some());
-        let (status, acts) = (slot.map(|slot| slot.status), !self.settings.read_only);
-        match command {
-            Command::Help | Command::Quit | Command::Back => true,
-            Command::Move(_) | Command::Open | Command::Filter => self.schedule_row().is_some(),
-            Command::Sideways(_) => selected.is_some(),
-            Command::Backfill | Command::Pause => acts && selected.is_some(),
-            Command::Restart => acts && matches!(status, Some(SlotStatus::Launched(Status::Failed | Status::Stopped))),
-            Command::Stop => acts && status.is_some_and(SlotStatus::is_running),
-            Command::Log => slot.is_some(),
-            _ => false,
-        }
     }
 }

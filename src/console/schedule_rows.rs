@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 
 use super::{
     commands::Motion,
-    state::{App, Subject, mentions},
+    state::{App, SchedulePlace, Subject, mentions},
 };
 use crate::{
     domain::{
@@ -96,15 +96,6 @@ impl<'a> ScheduleRow<'a> {
     }
 }
 
-/// The selection. It goes by file and time, since rows move as their jobs' health changes.
-#[derive(Default)]
-pub(super) struct SchedulePlace {
-    /// None for the first row.
-    pub file: Option<std::path::PathBuf>,
-    /// None for the latest slot.
-    pub slot: Option<Time>,
-}
-
 /// The recent slots, and then the coming ones, which have no record.
 pub(super) fn strip(job: &Standing) -> Vec<(Time, Option<&Slot>)> {
     let last = job.recent.last().map(|slot| slot.time);
@@ -146,11 +137,7 @@ impl App {
 
     pub fn move_schedule_row(&mut self, motion: Motion) {
         let rows = self.schedule_rows();
-        let to = motion.apply(
-            self.schedule_cursor(&rows),
-            rows.len().saturating_sub(1),
-            self.viewports.schedules.height.get(),
-        );
+        let to = self.viewports.schedules.moved(self.schedule_cursor(&rows), rows.len(), motion);
         let file = rows.get(to).map(|row| row.file().to_path_buf());
         if file != self.schedule_place.file {
             self.schedule_place = SchedulePlace { file, slot: None };

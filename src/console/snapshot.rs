@@ -5,13 +5,16 @@ use std::{collections::HashMap, sync::Arc};
 use chrono::{DateTime, Utc};
 
 use super::{
+    advice::Advice,
     backfill::{BackfillDraft, Foresight},
     catalog::JobRow,
     tree::Tree,
+    usual::Usual,
 };
 use crate::{
+    definition::Brief,
     domain::{JobExecution, Skip, StepExecution, Warning},
-    repository::Definition,
+    repository::{Definition, Unfinished},
     schedule::Overview,
 };
 
@@ -22,8 +25,8 @@ pub(super) enum Pick {
     Newest,
     Oldest,
     Id(i64),
-    /// Of any job; past the oldest failure it starts again at the newest.
-    FailureBefore(i64),
+    /// The next of any job that awaits a restart. Past the oldest it starts again at the newest.
+    UnfinishedBefore(i64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +49,7 @@ pub(super) enum Extra {
     },
     Skips {
         step: Option<String>,
+        with_causes: bool,
     },
     Log {
         step: Option<String>,
@@ -76,21 +80,35 @@ pub(super) struct Snapshot {
     /// As it was for the execution; for a job that never ran, as it is.
     pub definition: Arc<Definition>,
     pub file_has_changed: bool,
-    /// What `r` would do, or why it can't.
-    pub restart: Option<Result<String, String>>,
+    /// Of the definition's elements, by id.
+    pub briefs: Arc<HashMap<String, Brief>>,
+    /// By the keys of the tree's rows.
+    pub usual: Arc<HashMap<String, Usual>>,
+    pub advice: Option<Advice>,
+    /// The sources of the lines that failed its steps, as far as an editor can open them.
+    pub text_sources: Vec<String>,
     pub tree: Arc<Tree>,
     pub skips: Vec<Skip>,
+    /// One for each skip, while they are grouped.
+    pub skip_causes: Vec<String>,
     pub warnings: Vec<Warning>,
     pub log: Arc<Log>,
     /// The steps of the executions near the selected one, by execution.
     pub grid: HashMap<i64, Vec<StepExecution>>,
     pub overview: Arc<Overview>,
     pub slot_cause: Option<String>,
+    pub slot_advice: Option<Advice>,
     /// What the backfill that is being typed would do, or why it can't be done.
     pub foresight: Option<Result<Foresight, String>>,
 }
 
 impl Snapshot {
+    /// Of all jobs.
+    pub fn unfinished(&self) -> Unfinished {
+        let sum = |count: fn(&JobRow) -> u64| self.jobs.iter().map(count).sum();
+        Unfinished { failed: sum(|job| job.unfinished.failed), stopped: sum(|job| job.unfinished.stopped) }
+    }
+
     pub fn job_row(&self, name: Option<&str>) -> Option<&JobRow> {
         self.jobs.iter().find(|job| Some(job.name.as_str()) == name)
     }
@@ -115,6 +133,22 @@ pub(super) struct Log {
     pub lines: Vec<Arc<LogLine>>,
     /// How many earlier lines were let go to save memory.
     pub dropped: usize,
+}
+
+impl Log {
+    const MOST_LINES: usize = 200_000;
+    const MOST_BYTES: usize = 32 << 20;
+
+    pub fn keep_end(&mut self) {
+        let mut bytes = 0;
+        let fits = |line: &&Arc<LogLine>| {
+            bytes += line.text.len();
+            bytes <= Self::MOST_BYTES
+        };
+        let excess = self.lines.len() - self.lines.iter().rev().take(Self::MOST_LINES).take_while(fits).count();
+        self.lines.drain(..excess);
+        self.dropped += excess;
+    }
 }
 
 pub(super) struct LogLine {

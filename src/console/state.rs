@@ -1,47 +1,29 @@
 //! Everything that the screen shows, and what follows from it.
 
-use std::{cell::Cell, collections::HashMap};
+use std::{collections::HashMap, path::PathBuf};
 
 use chrono::{DateTime, Utc};
 use tui_input::Input;
 
 use super::{
-    actions::Question,
-    backfill::BackfillDraft,
     catalog::JobRow,
-    commands::{Command, View},
+    commands::{Pane, Tab, View},
     form::Form,
+    items::OpenPreview,
     rates::Rates,
-    schedule_rows::SchedulePlace,
-    snapshot::{Extra, Pick, Query, Selection, Snapshot},
+    request::Question,
+    skip_groups::{self, SkipGroup},
+    snapshot::{Pick, Snapshot},
     tree::{Row, RowState},
+    viewport::{Clickables, Viewports},
 };
-use crate::domain::{Skip, Status, Zone, outline::Kind};
+use crate::domain::{Skip, Status, StepPath, Zone, outline::Kind, schedule::Time};
 
 pub(super) struct Settings {
     pub read_only: bool,
     pub has_color: bool,
     pub zone: Zone,
 }
-
-/// From the outermost level in. `Main` holds the steps, the grid or the definition.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(super) enum Pane {
-    Jobs,
-    Executions,
-    Main,
-    Detail,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Tab {
-    Detail,
-    Skips,
-    Log,
-    Context,
-}
-
-pub(super) const TABS: [Tab; 4] = [Tab::Detail, Tab::Skips, Tab::Log, Tab::Context];
 
 /// What `/` applies to. Lists are filtered; the log and the definition are searched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +50,7 @@ pub(super) enum Overlay {
     /// A refusal that is too long for the footer.
     Refusal(String),
     Prompt(Subject, Input),
+    Preview(Box<OpenPreview>),
 }
 
 pub(super) struct Notice {
@@ -76,41 +59,13 @@ pub(super) struct Notice {
     pub since: DateTime<Utc>,
 }
 
-/// A pane's scroll position. Only drawing knows the sizes, so it keeps these up to date.
+/// The selection in the Schedule view. It goes by file and time, since rows move as their jobs' health changes.
 #[derive(Default)]
-pub(super) struct Viewport {
-    pub top: Cell<usize>,
-    pub height: Cell<usize>,
-    pub length: Cell<usize>,
-    pub left: usize,
-}
-
-impl Viewport {
-    pub fn last_top(&self) -> usize {
-        self.length.get().saturating_sub(self.height.get())
-    }
-
-    /// The lines to draw, after scrolling as little as brings the cursor into view.
-    pub fn window(&self, length: usize, height: u16, cursor: Option<usize>) -> std::ops::Range<usize> {
-        let height = usize::from(height);
-        self.length.set(length);
-        self.height.set(height);
-        let top = cursor.map_or(self.top.get(), |at| self.top.get().max((at + 1).saturating_sub(height)).min(at));
-        self.top.set(top.min(self.last_top()));
-        self.top.get()..length.min(self.top.get() + height)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Viewports {
-    pub jobs: Viewport,
-    pub executions: Viewport,
-    pub steps: Viewport,
-    pub detail: Viewport,
-    pub grid: Viewport,
-    pub definition: Viewport,
-    pub schedules: Viewport,
-    pub overlay: Viewport,
+pub(super) struct SchedulePlace {
+    /// None for the first row.
+    pub file: Option<PathBuf>,
+    /// None for the latest slot.
+    pub slot: Option<Time>,
 }
 
 pub(super) struct App {
@@ -128,6 +83,7 @@ pub(super) struct App {
     pub overlay: Option<Overlay>,
     pub notice: Option<Notice>,
     pub viewports: Viewports,
+    pub clickables: Clickables,
     pub filters: HashMap<Subject, String>,
 
     pub job: Option<String>,
@@ -141,12 +97,14 @@ pub(super) struct App {
     pub visible: Vec<usize>,
     pub cursor: usize,
     pub grid_cursor: usize,
+    pub skip_cursor: usize,
+    pub groups_skips: bool,
     pub schedule_place: SchedulePlace,
     /// Whether the execution was opened from the Schedule view, to which Esc then leads back.
     pub came_from_schedule: bool,
     pub follows_log: bool,
-    /// The line that a search last found.
-    pub found: Option<usize>,
+    /// The line of the log or the definition that was last found or moved to.
+    pub marked_line: Option<usize>,
 
     /// Until a key is pressed, the console chooses the pane.
     pub is_untouched: bool,
@@ -174,6 +132,7 @@ impl App {
             overlay: None,
             notice: None,
             viewports: Viewports::default(),
+            clickables: Clickables::default(),
             filters: HashMap::new(),
             job: None,
             pick: Pick::Newest,
@@ -183,43 +142,16 @@ impl App {
             visible: Vec::new(),
             cursor: 0,
             grid_cursor: 0,
+            skip_cursor: 0,
+            groups_skips: false,
             schedule_place: SchedulePlace::default(),
             came_from_schedule: false,
             follows_log: true,
-            found: None,
+            marked_line: None,
             is_untouched: true,
             is_launching: false,
             needs_drawing: false,
         }
-    }
-
-    pub fn query(&self) -> Query {
-        let selection =
-            Selection { job: self.job.clone(), pick: self.pick, filter: self.filter(Subject::Executions).into() };
-        let step = self.row().and_then(Row::recorded_name).map(String::from);
-        if let Some(Overlay::Form(form)) = &self.overlay
-            && let Some(draft) = BackfillDraft::of(form)
-        {
-            return Query { selection, extra: Extra::Foresight(draft) };
-        }
-        let extra = match (self.view, self.tab) {
-            (View::Schedule, _) => {
-                let unfinished =
-                    self.selected_slot().and_then(|(.., slot)| slot).filter(|slot| slot.status.is_unfinished());
-                unfinished.and_then(|slot| slot.execution_id).map_or(Extra::Nothing, Extra::SlotCause)
-            }
-            (View::Grid, _) => Extra::Grid,
-            (View::Executions, Tab::Detail) => Extra::Glance { step },
-            (View::Executions, Tab::Skips) => Extra::Skips { step },
-            (View::Executions, Tab::Log) => Extra::Log { step },
-            _ => Extra::Nothing,
-        };
-        Query { selection, extra }
-    }
-
-    /// Whether the snapshot's skips, log or grid are those of the selection, and not of the one before.
-    pub fn has_extra(&self) -> bool {
-        self.query().extra == self.snapshot.query.extra
     }
 
     pub fn filter(&self, subject: Subject) -> &str {
@@ -238,13 +170,20 @@ impl App {
         }
     }
 
+    pub fn shows(&self, tab: Tab) -> bool {
+        (self.view, self.tab) == (View::Executions, tab)
+    }
+
     pub fn job_row(&self) -> Option<&JobRow> {
         self.snapshot.job_row(self.job.as_deref()).or_else(|| self.snapshot.job_row(self.snapshot.job.as_deref()))
     }
 
     pub fn jobs(&self) -> Vec<&JobRow> {
         let wanted = self.filter(Subject::Jobs);
-        let has_status = |job: &JobRow| job.recent.first().is_some_and(|status| mentions(status.as_str(), wanted));
+        let has_status = |job: &JobRow| {
+            let statuses = [job.recent.first().map(|last| last.status), job.standing()];
+            statuses.into_iter().flatten().any(|status: Status| mentions(status.as_str(), wanted))
+        };
         self.snapshot.jobs.iter().filter(|job| mentions(&job.name, wanted) || has_status(job)).collect()
     }
 
@@ -262,6 +201,23 @@ impl App {
         self.snapshot.tree.rows.get(self.row_position()?)
     }
 
+    /// The id of the selected element, or of the one that the selected partition or flow belongs to.
+    pub fn selected_element(&self) -> Option<String> {
+        let key = match self.view {
+            View::Grid => *self.grid_steps().get(self.grid_cursor)?,
+            _ => &self.row()?.key,
+        };
+        // A split's flow has the key `ID/NAME`.
+        StepPath(key).id().split('/').next().filter(|id| !id.is_empty()).map(String::from)
+    }
+
+    /// The selected line of the log. Without a mark it is the last in view.
+    pub fn log_cursor(&self) -> Option<usize> {
+        let (last, viewport) = (self.snapshot.log.lines.len().checked_sub(1)?, &self.viewports.detail);
+        let in_view = (viewport.top.get() + viewport.height.get()).saturating_sub(1);
+        Some(if self.follows_log { last } else { self.marked_line.unwrap_or(in_view).min(last) })
+    }
+
     pub fn skip_count(&self) -> u64 {
         match self.row() {
             Some(Row { state: RowState::Ran(step), .. }) => step.metrics.skip_count(),
@@ -270,12 +226,20 @@ impl App {
         }
     }
 
-    pub fn skips(&self) -> Vec<&Skip> {
-        let (wanted, is_current) = (self.filter(Subject::Skips), self.has_extra());
-        let matches = |skip: &&Skip| {
+    /// The rows of the Skips tab.
+    pub fn skips(&self) -> Vec<SkipGroup<'_>> {
+        let (wanted, snapshot) = (self.filter(Subject::Skips), &self.snapshot);
+        let matches = |skip: &Skip| {
             [&skip.error, &skip.record, &skip.phase, &skip.source, &skip.step].iter().any(|text| mentions(text, wanted))
         };
-        self.snapshot.skips.iter().filter(|_| is_current).filter(matches).collect()
+        match self.groups_skips {
+            true => skip_groups::by_cause(
+                snapshot.skips.iter().zip(&snapshot.skip_causes).filter(|(skip, _)| matches(skip)),
+            ),
+            false => {
+                snapshot.skips.iter().filter(|skip| matches(skip)).map(|first| SkipGroup { first, count: 1 }).collect()
+            }
+        }
     }
 
     /// The grid's rows: the outline's steps, and then any that only other executions had.
@@ -291,39 +255,5 @@ impl App {
     pub fn is_folded(&self, at: usize) -> bool {
         let row = &self.snapshot.tree.rows[at];
         self.filter(Subject::Steps).is_empty() && self.folds.get(&row.key).copied().unwrap_or(row.starts_folded)
-    }
-
-    /// Whether a command is worth its room in the footer just now.
-    pub fn offers(&self, command: Command) -> bool {
-        let status = self.snapshot.execution.as_ref().map(|execution| execution.status);
-        let (acts, subject) = (!self.settings.read_only, self.subject());
-        let has_steps = self.view == View::Executions && status.is_some();
-        let is_on_steps = self.view == View::Executions && self.pane == Pane::Main;
-        match command {
-            _ if self.view == View::Schedule => self.offers_in_schedule(command),
-            _ if self.snapshot.jobs.is_empty() => matches!(command, Command::Help | Command::Quit),
-            Command::Restart => acts && matches!(self.snapshot.restart, Some(Ok(_))),
-            Command::Abandon => {
-                acts && self.pane == Pane::Executions && matches!(status, Some(Status::Failed | Status::Stopped))
-            }
-            Command::Backfill | Command::Pause => false,
-            Command::Rerun => acts && status.is_some_and(|status| !status.is_running()),
-            Command::Stop => acts && status.is_some_and(Status::is_running),
-            Command::Start => acts && (self.pane == Pane::Jobs || status.is_none()),
-            Command::Sideways(_) => self.view == View::Grid && self.pane == Pane::Main,
-            Command::Open => self.pane < Pane::Main || subject == Subject::Steps && self.pane == Pane::Main,
-            Command::Back if self.came_from_schedule => true,
-            Command::Back => self.pane == Pane::Detail || !self.trail.is_empty() || !self.filter(subject).is_empty(),
-            Command::Log => has_steps && subject != Subject::Log,
-            Command::Tab(_) => has_steps && self.pane >= Pane::Main,
-            Command::Match(_) => subject.is_searched() && !self.filter(subject).is_empty(),
-            Command::Follow if subject == Subject::Log => !self.follows_log,
-            Command::Follow => is_on_steps && self.step.is_some() && status.is_some_and(Status::is_running),
-            Command::Fold => {
-                is_on_steps && self.row_position().is_some_and(|at| at > 0 && self.snapshot.tree.has_children(at))
-            }
-            Command::NextFailure => self.snapshot.jobs.iter().any(|job| job.recent.contains(&Status::Failed)),
-            _ => true,
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Polls the repository off the drawing thread, and reads again only what may have changed.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::PathBuf,
     sync::{
         Arc,
@@ -11,31 +11,33 @@ use std::{
 };
 
 use super::{
-    actions::refusal_text,
-    catalog::Catalog,
+    advice::{Advice, Situation},
+    catalog::{Catalog, JobRow},
+    editor,
     event::Event,
-    snapshot::{Extra, Log, LogLine, Page, Pick, Query, Selection, Snapshot},
-    tree::{Records, Tree},
+    paging::{PAGE_MARGIN, covers, page_around, resolve},
+    records::Records,
+    skip_groups,
+    snapshot::{Extra, LogLine, Query, Snapshot},
+    tree::Tree,
+    usual,
 };
 use crate::{
-    domain::{JobExecution, Result, Status, now, planner},
-    engine::guards,
-    repository::{Filter, Repository, Tables, Towards},
+    definition::briefs,
+    domain::{JobExecution, Result, Status, now},
+    repository::{Definition, Repository, Tables, Unfinished},
     schedule::{Overview, Roster},
 };
 
 const POLL: Duration = Duration::from_millis(250);
 const LOOK_AT_FILES: Duration = Duration::from_secs(1);
-const RECENT_STATUSES: usize = 12;
-/// How many executions a page holds on each side of the selected one, and how near its end the selection may come.
-const PAGE_SIDE: usize = 150;
-const PAGE_MARGIN: usize = 75;
+const RECENT_RUNS: usize = 12;
+/// Of so many failed steps, the files are looked at.
+const BAD_LINES: usize = 100;
 const SKIPS: usize = 5000;
 const WARNINGS_AT_A_GLANCE: u32 = 3;
-const SKIPS_AT_A_GLANCE: usize = 5;
-const LOG_ENTRIES_AT_A_GLANCE: usize = 20;
-const LOG_LINES: usize = 200_000;
-const LOG_BYTES: usize = 32 << 20;
+const SKIPS_AT_A_GLANCE: usize = 20;
+const LOG_ENTRIES_AT_A_GLANCE: usize = 40;
 
 pub(super) struct Watcher {
     repository: Arc<Repository>,
@@ -126,14 +128,10 @@ impl Watcher {
 
     fn answer(&mut self, tables: &Tables, query: &Query, has_changed: bool) -> Result<()> {
         if has_changed {
-            let mut jobs = self.catalog.jobs(&self.launched);
-            for job in &mut jobs {
-                job.recent = tables.recent_statuses(&job.name, RECENT_STATUSES)?;
-            }
-            (self.snapshot.jobs, self.snapshot.running) = (Arc::new(jobs), tables.running()?.len());
             self.snapshot.overview = Arc::new(Overview::of(tables, &self.roster, None)?);
+            (self.snapshot.jobs, self.snapshot.running) = (Arc::new(self.jobs(tables)?), tables.running()?.len());
         }
-        let execution = resolve(tables, &query.selection)?;
+        let execution = resolve(tables, &query.selection, &self.snapshot.jobs)?;
         let named = self.snapshot.job_row(query.selection.job.as_deref()).or(self.snapshot.jobs.first());
         let job = execution.as_ref().map(|execution| &execution.job).or(named.map(|job| &job.name)).cloned();
         let id = execution.as_ref().map(|execution| execution.id);
@@ -159,19 +157,46 @@ impl Watcher {
         self.fetch_extra(tables, &query.extra)
     }
 
+    fn jobs(&self, tables: &Tables) -> Result<Vec<JobRow>> {
+        let mut jobs = self.catalog.jobs(&self.launched);
+        let unalerted = self.snapshot.overview.jobs.iter().filter(|standing| standing.failed_call().is_some());
+        let unalerted: HashSet<&String> = unalerted.map(|standing| &standing.job).collect();
+        for job in &mut jobs {
+            job.recent = tables.recent_runs(&job.name, RECENT_RUNS)?;
+            let last = job.recent.first();
+            job.has_failed_listener =
+                last.is_some_and(|last| last.has_failed_listener) || unalerted.contains(&job.name);
+            let ended = |status: Status| u64::from(last.is_some_and(|last| last.status == status));
+            job.unfinished = match last.is_some() && job.is_restartable() {
+                true => tables.unfinished(&job.name)?,
+                // Nothing of it awaits a restart, but a failure stays in sight until the next run.
+                false => Unfinished { failed: ended(Status::Failed), stopped: ended(Status::Stopped) },
+            };
+        }
+        Ok(jobs)
+    }
+
+    fn show_definition(&mut self, definition: Arc<Definition>) {
+        if definition.source != self.snapshot.definition.source {
+            self.snapshot.briefs = Arc::new(briefs(&definition.source));
+        }
+        self.snapshot.definition = definition;
+    }
+
     fn show_file(&mut self) {
-        let snapshot = &mut self.snapshot;
-        let file = snapshot.job_row(snapshot.job.as_deref()).and_then(|job| job.file.as_ref());
+        let file = self.snapshot.job_row(self.snapshot.job.as_deref()).and_then(|job| job.file.as_ref());
         let checked = file.and_then(|file| file.checked.as_ref().ok());
-        snapshot.definition = checked.map(|checked| checked.definition.clone()).unwrap_or_default();
+        self.show_definition(checked.map(|checked| checked.definition.clone()).unwrap_or_default());
+        let snapshot = &mut self.snapshot;
         snapshot.tree = Arc::new(Tree::build(&snapshot.definition.outline, None, &Records::default()));
-        (snapshot.execution, snapshot.restart, snapshot.file_has_changed) = (None, None, false);
+        (snapshot.execution, snapshot.advice, snapshot.file_has_changed) = (None, None, false);
     }
 
     fn watch(&mut self, tables: &Tables, execution: JobExecution, is_another: bool) -> Result<()> {
         if is_another {
             let earlier = tables.history(execution.instance_id, execution.id, false)?;
-            self.snapshot.definition = Arc::new(tables.definition(execution.definition_id)?);
+            self.show_definition(Arc::new(tables.definition(execution.definition_id)?));
+            self.snapshot.usual = Arc::new(usual::before(tables, &execution)?);
             (self.records, self.revision) = (Records::after(earlier), 0);
         }
         let (changed, revision) = tables.steps_changed(execution.id, self.revision)?;
@@ -187,37 +212,38 @@ impl Watcher {
             self.snapshot.tree = Arc::new(Tree::build(&stored.outline, Some(&execution), &self.records));
         }
 
-        let current = self.catalog.file(&execution.file).map(|file| file.checked.as_ref());
-        let has_changed = current.is_some_and(|file| !file.is_ok_and(|file| file.definition.source == stored.source));
-        let outline = &current.and_then(Result::ok).map_or(stored, |file| &file.definition).outline;
-        self.snapshot.restart = match execution.status {
-            Status::Failed | Status::Stopped => {
-                Some(match guards::check_restart(tables, &execution, outline.restartable)? {
-                    Err(refusal) => Err(refusal_text(&refusal)),
-                    Ok(()) if current.is_some_and(|file| file.is_err()) => {
-                        Err("the job file is now invalid; r says why".into())
-                    }
-                    Ok(()) => {
-                        let history = self.records.history();
-                        let plan = planner::plan(outline, execution.restart_position.as_deref(), &history, &decisions);
-                        let changed = if has_changed { "; the job file has changed" } else { "" };
-                        Ok(plan.describe(&history) + changed)
-                    }
-                })
-            }
-            _ => None,
-        };
-        (self.snapshot.execution, self.snapshot.file_has_changed) = (Some(execution), has_changed);
+        let file = self.catalog.file(&execution.file).map(|file| &**file);
+        let situation =
+            Situation { execution: &execution, stored, file, records: &self.records, decisions: &decisions };
+        (self.snapshot.advice, self.snapshot.file_has_changed) =
+            (situation.advice(tables)?, situation.file_has_changed());
+        if is_stale {
+            let failures = self.records.steps.values().filter_map(|step| step.failure.as_ref()?.line.as_ref());
+            let in_files = failures.take(BAD_LINES).filter(|bad| editor::text_file(bad, &execution.file).is_some());
+            self.snapshot.text_sources = in_files.map(|bad| bad.source.clone()).collect();
+        }
+        self.snapshot.execution = Some(execution);
         Ok(())
+    }
+
+    /// Only its kind is shown, so the steps aren't read.
+    fn advice_for_slot(&self, tables: &Tables, execution: &JobExecution) -> Result<Option<Advice>> {
+        let (stored, file) =
+            (&tables.definition(execution.definition_id)?, self.catalog.file(&execution.file).map(|file| &**file));
+        Situation { execution, stored, file, records: &Records::default(), decisions: &[] }.advice(tables)
     }
 
     fn fetch_extra(&mut self, tables: &Tables, extra: &Extra) -> Result<()> {
         (self.snapshot.skips, self.snapshot.warnings, self.snapshot.grid) = (Vec::new(), Vec::new(), HashMap::new());
-        (self.snapshot.slot_cause, self.snapshot.foresight) = (None, None);
+        (self.snapshot.slot_cause, self.snapshot.slot_advice, self.snapshot.foresight) = (None, None, None);
+        self.snapshot.skip_causes.clear();
         let id = self.snapshot.execution.as_ref().map_or(0, |execution| execution.id);
         match extra {
             Extra::SlotCause(id) => {
-                self.snapshot.slot_cause = tables.execution(*id)?.and_then(|failed| failed.exit_message)
+                if let Some(failed) = tables.execution(*id)? {
+                    self.snapshot.slot_advice = self.advice_for_slot(tables, &failed)?;
+                    self.snapshot.slot_cause = failed.exit_message;
+                }
             }
             Extra::Foresight(draft) => {
                 let foreseen = self.catalog.job(&draft.file).map(|job| draft.foresee(tables, job));
@@ -233,7 +259,12 @@ impl Watcher {
                 }
                 self.read_log(tables, id, step.as_deref())?;
             }
-            Extra::Skips { step } => self.snapshot.skips = tables.skips(id, step.as_deref(), SKIPS)?,
+            Extra::Skips { step, with_causes } => {
+                self.snapshot.skips = tables.skips(id, step.as_deref(), SKIPS)?;
+                self.snapshot
+                    .skip_causes
+                    .extend(self.snapshot.skips.iter().filter(|_| *with_causes).map(skip_groups::cause));
+            }
             Extra::Log { step } => self.read_log(tables, id, step.as_deref())?,
             Extra::Grid => {
                 let page = &self.snapshot.page;
@@ -257,48 +288,7 @@ impl Watcher {
                 let line = |text: &str| Arc::new(LogLine { time: entry.time, step: step.clone(), text: text.into() });
                 log.lines.extend(entry.text.lines().map(line));
             }
-            keep_end(log);
+            log.keep_end();
         }
     }
-}
-
-fn keep_end(log: &mut Log) {
-    let mut bytes = 0;
-    let fits = |line: &&Arc<LogLine>| {
-        bytes += line.text.len();
-        bytes <= LOG_BYTES
-    };
-    let excess = log.lines.len() - log.lines.iter().rev().take(LOG_LINES).take_while(fits).count();
-    log.lines.drain(..excess);
-    log.dropped += excess;
-}
-
-/// A pick that finds nothing, such as a purged execution, falls back to the job's newest.
-fn resolve(tables: &Tables, selection: &Selection) -> Result<Option<JobExecution>> {
-    let Selection { job, pick, filter } = selection;
-    let newest = |filter: Filter| Result::<_>::Ok(tables.executions(&Filter { limit: 1, ..filter })?.pop());
-    let failure = |before| newest(Filter { status: Some(Status::Failed), before, ..Filter::default() });
-    let found = match (*pick, job) {
-        (Pick::Id(id), _) => tables.execution(id)?,
-        (Pick::FailureBefore(id), _) => failure(Some(id))?.map_or_else(|| failure(None), |found| Ok(Some(found)))?,
-        (Pick::Newest, Some(job)) => tables.page(job, filter, i64::MAX, Towards::Older, 1)?.pop(),
-        (Pick::Oldest, Some(job)) => tables.page(job, filter, 0, Towards::Newer, 1)?.pop(),
-        (_, None) => None,
-    };
-    found.map_or_else(|| newest(Filter { job: job.as_deref(), ..Filter::default() }), |found| Ok(Some(found)))
-}
-
-fn page_around(tables: &Tables, execution: &JobExecution, filter: &str) -> Result<Page> {
-    let mut rows = tables.page(&execution.job, filter, execution.id, Towards::Newer, PAGE_SIDE)?;
-    let older = tables.page(&execution.job, filter, execution.id + 1, Towards::Older, PAGE_SIDE)?;
-    let (has_newer, has_older) = (rows.len() == PAGE_SIDE, older.len() == PAGE_SIDE);
-    rows.reverse();
-    rows.extend(older);
-    Ok(Page { rows, has_newer, has_older })
-}
-
-fn covers(page: &Page, id: i64) -> bool {
-    page.position(id).is_some_and(|at| {
-        (!page.has_newer || at >= PAGE_MARGIN) && (!page.has_older || at + PAGE_MARGIN < page.rows.len())
-    })
 }

@@ -39,12 +39,12 @@ const MAX_FLOWS_IN_SPLIT: usize = 1000;
 
 pub(super) fn job(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
     deep_stack::run(|| read(source, file, shown, registry))
-        .map_err(|error| Invalid(format!("error: {shown}: {error}")))?
+        .map_err(|error| Invalid::new(format!("error: {shown}: {error}")))?
 }
 
 fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Result<Job, Invalid> {
     let mut errors = Vec::new();
-    let root = yaml::parse(&source, &mut errors).map_err(|error| refuse(vec![error], shown, &source))?;
+    let root = yaml::parse(&source, &mut errors).map_err(|error| error.refuse(shown, &source))?;
     let findings = RefCell::new(Findings::default());
     let parsed = JobFile::deserialize(NodeReader::new(&root, &findings));
     let findings = findings.into_inner();

@@ -10,8 +10,19 @@ const MAX_SHOWN: usize = 20;
 
 /// A job file that is refused, with every error rendered.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Invalid(pub String);
+#[error("{text}")]
+pub(crate) struct Invalid {
+    pub text: String,
+    /// That of the first error.
+    pub line: usize,
+}
+
+impl Invalid {
+    /// For a fault of the file as a whole.
+    pub fn new(text: String) -> Self {
+        Self { text, line: 1 }
+    }
+}
 
 /// A place in a job file: its line from 1, and its column from 0 and length in characters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
@@ -53,6 +64,10 @@ impl Diagnostic {
         Self { span, message: message.into(), hint: hint.map(String::from), is_warning: false }
     }
 
+    pub fn refuse(self, file: &str, source: &str) -> Invalid {
+        refuse(vec![self], file, source)
+    }
+
     pub fn render(&self, file: &str, source: &str) -> String {
         let span = self.span.unwrap_or(Span::START);
         let line = source.lines().nth(span.line.saturating_sub(1)).unwrap_or_default();
@@ -73,7 +88,7 @@ pub(super) fn refuse(mut errors: Vec<Diagnostic>, file: &str, source: &str) -> I
     errors.dedup();
     let mut shown: Vec<String> = errors.iter().take(MAX_SHOWN).map(|error| error.render(file, source)).collect();
     shown.extend((errors.len() > MAX_SHOWN).then(|| format!("and {} more errors", errors.len() - MAX_SHOWN)));
-    Invalid(shown.join("\n\n"))
+    Invalid { text: shown.join("\n\n"), line: errors.first().and_then(|first| first.span).map_or(1, |span| span.line) }
 }
 
 impl fmt::Display for Diagnostic {

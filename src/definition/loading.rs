@@ -22,7 +22,7 @@ impl Job {
     /// Reads and checks a job file, and looks for a cycle among the job files that it names.
     pub fn load(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
         let mut job = Self::load_alone(file, registry)?;
-        job.read_except_file().map_err(|found| Invalid(found.render(&file.display().to_string(), &job.source)))?;
+        job.read_except_file().map_err(|found| found.refuse(&file.display().to_string(), &job.source))?;
         let mut visited = BTreeSet::new();
         for (child, span) in job.children.clone() {
             let (mut trail, path) = (vec![job.file.clone()], job.folder().join(&child));
@@ -30,9 +30,8 @@ impl Job {
             if leads_to_cycle(&path, &mut trail, &mut visited, registry) {
                 let names: Vec<_> = trail.iter().filter_map(|file| file.file_name()?.to_str()).collect();
                 let message = format!("a cycle of job files: {}", names.join(" → "));
-                return Err(Invalid(render(
-                    Diagnostic::error(span, message).hint("a job can't run itself, even through others"),
-                )));
+                let cycle = Diagnostic::error(span, message).hint("a job can't run itself, even through others");
+                return Err(cycle.refuse(&file.display().to_string(), &job.source));
             }
             if Self::load_alone(&path, registry).is_err() {
                 let warning = Diagnostic::warning(span, format!("the child job {child} is missing or invalid"));
@@ -54,11 +53,11 @@ impl Job {
     }
 
     fn load_alone(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
-        let refuse = |fault: &dyn std::fmt::Display| Invalid(format!("error: {}: {fault}", file.display()));
+        let refuse = |fault: &dyn std::fmt::Display| Invalid::new(format!("error: {}: {fault}", file.display()));
         let mut bytes = Vec::new();
         let read = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
         let at_start = |message: &str, hint: &str| {
-            Invalid(Diagnostic::error(Span::START, message).hint(hint).render(&file.display().to_string(), ""))
+            Diagnostic::error(Span::START, message).hint(hint).refuse(&file.display().to_string(), "")
         };
         if read.map_err(|error| refuse(&error))? as u64 > MAX_FILE_BYTES {
             return Err(at_start("the job file is over 1 MiB", "split it into child jobs, or use `partition`"));

@@ -1,6 +1,7 @@
 //! Turns a YAML file into a checked job.
 
 mod assemble;
+mod briefs;
 mod deep_stack;
 mod diagnostic;
 mod doubts;
@@ -20,6 +21,7 @@ mod stored_copy;
 mod tests;
 mod yaml;
 
+pub(crate) use briefs::{Brief, briefs};
 pub(crate) use deep_stack::load_each;
 pub(crate) use diagnostic::Invalid;
 pub(crate) use format::{Body, ChildJob, Partitioning, Remote, Retry, Step, schema};

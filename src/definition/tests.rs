@@ -7,7 +7,7 @@ fn load(steps: &str) -> Result<Job, Invalid> {
 }
 
 fn refusal(steps: &str) -> String {
-    load(steps).err().unwrap_or_else(|| panic!("accepted: {steps}")).0
+    load(steps).err().unwrap_or_else(|| panic!("accepted: {steps}")).text
 }
 
 #[test]

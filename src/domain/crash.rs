@@ -16,6 +16,13 @@ pub(crate) fn crash_point(_name: &str) {
     }
 }
 
+/// With the tests' `crash-points` feature, `BATCH_TUI_PANIC_AT=NAME` panics here; without it this is nothing.
+#[inline]
+pub(crate) fn panic_point(_name: &str) {
+    #[cfg(feature = "crash-points")]
+    assert!(std::env::var_os("BATCH_TUI_PANIC_AT").is_none_or(|wanted| wanted != _name), "asked to, at {_name}");
+}
+
 /// What a step's memory and the time between its spills are divided by. With the tests' `crash-points` feature it is
 /// `BATCH_TUI_SHRINK`, so that a small input makes many runs; without it this is 1.
 #[inline]

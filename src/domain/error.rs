@@ -6,6 +6,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use super::source_line::{LineOrigin, SourceLine};
+
 /// The result of a step's work.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -37,6 +39,7 @@ struct Details {
     message: String,
     hints: Vec<String>,
     remedy: Option<Remedy>,
+    line: Option<SourceLine>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -53,7 +56,8 @@ impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), hints: Vec::new(), remedy: None, source: None }))
+        let message = message.to_string();
+        Self(Box::new(Details { kind, message, hints: Vec::new(), remedy: None, line: None, source: None }))
     }
 
     /// A record that can't be read. Skippable.
@@ -145,6 +149,29 @@ impl Error {
     /// Puts the place in front of the message.
     pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Puts the line in front of the message, and keeps it as the one to mend.
+    pub(crate) fn at_line(self, line: SourceLine) -> Self {
+        self.at(&line).with_line(line)
+    }
+
+    /// The first line that an error is given stays, since it is nearest to the fault.
+    pub(crate) fn with_line(mut self, line: SourceLine) -> Self {
+        self.0.line.get_or_insert(line);
+        self
+    }
+
+    pub(crate) fn line(&self) -> Option<&SourceLine> {
+        self.0.line.as_ref()
+    }
+
+    /// Says that its line doesn't come straight from the step's input, unless that has been said.
+    pub(crate) fn with_line_from(mut self, origin: LineOrigin) -> Self {
+        if let Some(line) = self.0.line.as_mut().filter(|line| line.origin == LineOrigin::Input) {
+            line.origin = origin;
+        }
         self
     }
 }

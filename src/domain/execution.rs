@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Context, Failure, FailureKind, Metrics, Status, StepPath, text::elapsed};
+use super::{Context, Failure, FailureKind, Metrics, Status, StepPath, Wait, text::elapsed};
 
 /// The time, at the precision that the repository keeps.
 pub(crate) fn now() -> DateTime<Utc> {
@@ -65,6 +65,12 @@ pub struct JobExecution {
     pub(crate) was_killed: bool,
     /// The exit status itself, where `exit_status` has a secret masked.
     pub(crate) sealed_exit_status: Option<String>,
+    /// Whether its instance has a later execution.
+    pub(crate) is_restarted: bool,
+    /// The names of the identifying parameters.
+    pub(crate) identifying: Vec<String>,
+    /// The first error of a listener whose failure changes nothing else.
+    pub(crate) listener_error: Option<String>,
 }
 
 /// One attempt at a step, or at one of its partitions.
@@ -105,6 +111,9 @@ pub struct StepExecution {
     pub(crate) failure: Option<Failure>,
     /// The exit status itself, where `exit_status` has a secret masked.
     pub(crate) sealed_exit_status: Option<String>,
+    /// Only for a watcher. The engine stores it apart from the rest.
+    #[serde(skip)]
+    pub(crate) wait: Option<Wait>,
 }
 
 /// What a watcher needs beyond the metrics.
@@ -127,6 +136,9 @@ pub(crate) struct Progress {
     pub pass: Option<Pass>,
     /// For a chunk step, in this execution.
     pub time: Option<TimeSpent>,
+    /// The files and tables that it writes, with their templates filled in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -268,6 +280,10 @@ fn time_between(start: DateTime<Utc>, end: Option<DateTime<Utc>>, now: DateTime<
 impl JobExecution {
     pub(crate) fn duration(&self, now: DateTime<Utc>) -> Duration {
         time_between(self.started_at, self.ended_at, now)
+    }
+
+    pub(crate) fn awaits_restart(&self) -> bool {
+        matches!(self.status, Status::Failed | Status::Stopped) && !self.is_restarted
     }
 
     /// The object that `--json` prints; a listing leaves out the steps and decisions.

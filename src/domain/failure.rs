@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, ErrorKind, Remedy};
+use super::{Error, ErrorKind, Remedy, SourceLine};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Failure {
@@ -10,6 +10,10 @@ pub(crate) struct Failure {
     pub remedy: Option<Remedy>,
     /// The advice with which the message ends.
     pub hints: Vec<String>,
+    /// The bad record's.
+    pub line: Option<Box<SourceLine>>,
+    /// The recorded name of the innermost step of this job that it befell.
+    pub step: Option<String>,
 }
 
 /// What `steps.ID.error_kind` gives.
@@ -50,7 +54,13 @@ impl Failure {
             ErrorKind::Transient => FailureKind::Transient,
             _ => FailureKind::Fatal,
         };
-        Self { kind, remedy: error.remedy(), hints: error.hints().to_vec() }
+        Self {
+            kind,
+            remedy: error.remedy(),
+            hints: error.hints().to_vec(),
+            line: error.line().cloned().map(Box::new),
+            step: None,
+        }
     }
 
     /// A fatal error with this advice.

@@ -14,15 +14,17 @@ pub(crate) mod planner;
 pub(crate) mod schedule;
 mod secrets;
 mod short;
+mod source_line;
 mod status;
 mod step_path;
 mod stop;
 pub(crate) mod text;
 mod value;
+mod wait;
 mod zone;
 
 pub use context::Context;
-pub(crate) use crash::{crash_point, shrink_factor};
+pub(crate) use crash::{crash_point, panic_point, shrink_factor};
 pub(crate) use digits::{NUMBER_ROOM, put_scaled, short_number};
 pub(crate) use error::{At, Remedy, guard};
 pub use error::{Error, ErrorKind, Result};
@@ -36,8 +38,10 @@ pub(crate) use secrets::{
     without_postgres_passwords,
 };
 pub(crate) use short::ShortNumber;
+pub(crate) use source_line::{LineOrigin, SourceLine};
 pub use status::Status;
 pub(crate) use step_path::StepPath;
 pub(crate) use stop::Stop;
 pub use value::{Type, Value};
+pub(crate) use wait::{Wait, Waiting, Waits};
 pub(crate) use zone::Zone;

@@ -150,6 +150,11 @@ impl Outline {
         self.elements.iter().flat_map(Element::descendants)
     }
 
+    /// The top-level element that has this id, or holds the one that has.
+    pub fn top_level_around(&self, id: &str) -> Option<&Element> {
+        self.elements.iter().find(|element| element.descendants().iter().any(|inner| inner.id == id))
+    }
+
     /// The ids that `restart --from` counts as never run.
     pub fn ids_reachable_from(&self, start: usize) -> HashSet<String> {
         let reached = self.elements.iter().zip(reachable(&self.elements, start)).filter(|(_, reached)| *reached);

@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Error, Result};
+use chrono::{SubsecRound, Utc};
+
+use super::{Error, Result, Wait, Waiting, Waits};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const RUN: u8 = 0;
@@ -14,8 +16,9 @@ const FINISH_CHUNK: u8 = 1;
 const AT_ONCE: u8 = 2;
 
 /// Tells work to end early. A request reaches every token that was derived from this one.
+/// Work that waits has to look at its token anyway, so it also says through it what it waits for.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stop(Arc<Token>);
+pub(crate) struct Stop(Arc<Token>, Option<Waits>);
 
 #[derive(Debug, Default)]
 struct Token {
@@ -35,12 +38,17 @@ impl Stop {
     /// A token that also ends its work, at once, when the timeout passes.
     pub fn child(&self, timeout: Option<Duration>) -> Self {
         let deadline = timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout)));
-        Self(Arc::new(Token { parent: Some(self.clone()), deadline, ..Token::default() }))
+        Self(Arc::new(Token { parent: Some(self.clone()), deadline, ..Token::default() }), self.1.clone())
     }
 
     /// A token for work that outlasts an ordinary stop: the current chunk, and listeners.
     pub fn patient(&self) -> Self {
-        Self(Arc::new(Token { parent: Some(self.clone()), patient: true, ..Token::default() }))
+        Self(Arc::new(Token { parent: Some(self.clone()), patient: true, ..Token::default() }), self.1.clone())
+    }
+
+    /// The same token, for the work of one step.
+    pub fn telling(&self, waits: &Waits) -> Self {
+        Self(self.0.clone(), Some(waits.clone()))
     }
 
     pub fn request(&self) {
@@ -89,6 +97,27 @@ impl Stop {
             Some(parent) if start.elapsed() > PATIENCE => parent.check().and(self.check()),
             _ => self.check(),
         }
+    }
+
+    /// Says that the step waits, until the result is dropped. `what` follows the words "waits for".
+    pub fn waiting_for(&self, what: &str) -> Option<Waiting> {
+        self.begin_wait(what, None)
+    }
+
+    /// Sleeps, and says what for.
+    pub fn sleep_for(&self, what: &str, time: Duration) -> Result<()> {
+        // The end of each of many short sleeps is not worth storing.
+        let _waiting = (!time.is_zero()).then(|| self.begin_wait(what, Some(time).filter(|time| time.as_secs() > 0)));
+        self.sleep(time)
+    }
+
+    fn begin_wait(&self, what: &str, length: Option<Duration>) -> Option<Waiting> {
+        let (waits, since) = (self.1.as_ref()?, Utc::now().trunc_subsecs(3));
+        let after = |time: Duration| since.checked_add_signed(chrono::TimeDelta::from_std(time).ok()?);
+        let tokens = std::iter::successors(Some(self), |token| token.0.parent.as_ref());
+        let deadline = tokens.filter_map(|token| token.0.deadline).map(|(deadline, _)| deadline).min();
+        let times_out = deadline.and_then(|deadline| after(deadline.saturating_duration_since(Instant::now())));
+        Some(waits.begin(Wait { what: what.into(), since, until: length.and_then(after), times_out }))
     }
 
     pub fn sleep(&self, time: Duration) -> Result<()> {

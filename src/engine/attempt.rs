@@ -15,9 +15,10 @@ use super::{
 use crate::{
     db::{Address, checkpoint},
     definition::{Body, Step},
-    domain::{Context, Error, Result, Secrets, Status, StepExecution, Stop, Zone, crash_point, now},
+    domain::{Context, Error, Result, Secrets, Status, StepExecution, Stop, Waits, Zone, crash_point, now},
     item::StepContext,
     process::Log,
+    store,
 };
 
 /// All that a completed step's checkpoint holds: the token of the row that it had in a target database.
@@ -32,6 +33,7 @@ pub(super) struct Attempt {
     pub values: Arc<Mutex<Context>>,
     record: Mutex<StepExecution>,
     log: Arc<StepLog>,
+    waits: Waits,
     /// A row in a target's checkpoint table, to delete once COMPLETED is durable.
     checkpoint_row: Mutex<Option<(Address, String)>>,
 }
@@ -68,6 +70,7 @@ impl Attempt {
             prior,
             values: Arc::new(Mutex::new(record.context.clone())),
             log: place.run.open_log(Some(&record.name)),
+            waits: place.run.waits.watch(record.id),
             record: Mutex::new(record),
             checkpoint_row: Mutex::default(),
         }
@@ -77,7 +80,7 @@ impl Attempt {
     pub fn context(&self, env: Vec<(String, String)>, stop: &Stop) -> (Place, StepContext) {
         let mut place = self.place.clone();
         place.env.extend(env);
-        let context = place.context(&self.name, self.log.clone(), stop, self.values.clone());
+        let context = place.context(&self.name, self.log.clone(), &stop.telling(&self.waits), self.values.clone());
         (place, context)
     }
 
@@ -116,6 +119,13 @@ impl Attempt {
             .map(drop)
     }
 
+    /// Notes the files that the step writes, and then its tables.
+    pub fn note_targets(&self, context: &StepContext, tables: impl Iterator<Item = String>) {
+        let files = context.targets.iter().map(|file| store::shown(context.folder(), file));
+        let targets = files.chain(tables).collect();
+        self.update(|record| record.progress.targets = targets);
+    }
+
     pub fn forget_on_completion(&self, address: &Address, token: &str) {
         *self.checkpoint_row.lock() = Some((address.clone(), token.into()));
     }
@@ -125,6 +135,12 @@ impl Attempt {
         let (run, mut step) = (&self.place.run, self.record());
         step.set_status(finish.status);
         step.failure = finish.failure();
+        if let Some(failure) = &mut step.failure {
+            failure.step.get_or_insert_with(|| self.name.clone());
+            if let Some(line) = &mut failure.line {
+                line.folder.get_or_insert_with(|| run.job.folder().into());
+            }
+        }
         step.exit_message = finish.message.as_ref().map(|message| run.facts.secrets.mask(message));
 
         if let Some(exit_status) = finish.exit_status.as_ref().filter(|_| finish.status != Status::Failed) {
@@ -171,6 +187,7 @@ impl Attempt {
 impl Drop for Attempt {
     fn drop(&mut self) {
         self.place.run.logs.close(&self.log);
+        self.place.run.waits.forget(self.record.get_mut().id);
     }
 }
 

@@ -60,6 +60,7 @@ impl Launched {
             attempt: Run::attempt_number(execution.id, 0),
             abort: operator.stop.patient().child(None),
             logs: Default::default(),
+            waits: Default::default(),
             host: Some(Host { operator, ancestors: lineage.ancestors }),
             job,
             facts,
@@ -71,7 +72,7 @@ impl Launched {
             threads.spawn(move || {
                 while ended.recv_timeout(WATCH_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
                     ownership.heartbeat();
-                    run.logs.flush();
+                    run.store_news();
                     match repository.read(|tables| tables.status(id)) {
                         Ok(Some(Status::Started)) if stop.is_requested() => {
                             let _ = repository

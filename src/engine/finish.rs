@@ -7,13 +7,13 @@ pub(super) struct Finish {
     pub exit_status: Option<String>,
     pub message: Option<String>,
     /// Counts only with the status FAILED.
-    pub failure: Failure,
+    pub failure: Box<Failure>,
     pub restart: Option<String>,
 }
 
 impl Finish {
     pub fn new(status: Status) -> Self {
-        Self { status, exit_status: None, message: None, failure: Failure::default(), restart: None }
+        Self { status, exit_status: None, message: None, failure: Box::default(), restart: None }
     }
 
     pub fn completed(exit_status: Option<String>) -> Self {
@@ -21,12 +21,12 @@ impl Finish {
     }
 
     pub fn failed(error: &Error) -> Self {
-        Self { message: Some(error.to_string()), failure: Failure::of(error), ..Self::new(Status::Failed) }
+        Self { message: Some(error.to_string()), failure: Failure::of(error).into(), ..Self::new(Status::Failed) }
     }
 
     /// For what ends as something inside it did: a step, a partition or a child job.
     pub fn passed_up(status: Status, message: Option<String>, failure: &Option<Failure>) -> Self {
-        Self { message, failure: failure.clone().unwrap_or_default(), ..Self::new(status) }
+        Self { message, failure: failure.clone().unwrap_or_default().into(), ..Self::new(status) }
     }
 
     /// For work that was cut short, by a timeout or by a stop.
@@ -48,6 +48,6 @@ impl Finish {
     }
 
     pub fn failure(&self) -> Option<Failure> {
-        (self.status == Status::Failed).then(|| self.failure.clone())
+        (self.status == Status::Failed).then(|| Failure::clone(&self.failure))
     }
 }

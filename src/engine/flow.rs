@@ -46,7 +46,7 @@ fn run_list(place: &Place, list: &[Element], start: usize, stop: &Stop, decides_
     match (Walker { place, stop, caught: &caught, decides_for_job }.walk(list, start), caught.into_inner()) {
         (Ok(_), Some(failed)) => {
             let message = failed.message.map(|cause| format!("{cause} (caught, but no `end` followed)"));
-            let failure = Failure { hints: Vec::new(), ..failed.failure };
+            let failure = Failure { hints: Vec::new(), ..*failed.failure };
             Err(Finish::passed_up(Status::Failed, message, &Some(failure)))
         }
         (walked, _) => walked,
@@ -110,7 +110,11 @@ impl Walker<'_> {
     }
 
     fn step(&self, element: &Element) -> Walked {
-        let (step, restart) = step::run(self.place, element, self.stop).map_err(|error| Finish::failed(&error))?;
+        let (step, restart) = step::run(self.place, element, self.stop).map_err(|error| {
+            let mut finish = Finish::failed(&error);
+            finish.failure.step = Some(self.place.name_of(&element.id));
+            finish
+        })?;
         let named = |verb: &str| step.exit_message.as_ref().map(|cause| format!("step {} {verb}: {cause}", step.name));
         let failure = match step.status {
             Status::Completed => None,

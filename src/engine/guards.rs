@@ -1,9 +1,14 @@
 //! When an execution may be restarted, rerun, stopped or abandoned, and why not.
 //! The outer result is the repository's; the inner one is the answer.
 
+use std::collections::HashSet;
+
 use super::operator_error::{Operated, OperatorError, OperatorErrorKind, WayOn};
 use crate::{
-    domain::{JobExecution, Result, Status},
+    domain::{
+        JobExecution, Result, Status, StepPath,
+        outline::{Kind, Outline},
+    },
     repository::{Instance, Tables},
 };
 
@@ -40,6 +45,41 @@ pub(crate) fn check_restart(tables: &Tables, execution: &JobExecution, restartab
         }
         _ => Ok(()),
     }))
+}
+
+/// `outline` is that of the job file as it is now.
+pub(crate) fn check_same_name(execution: &JobExecution, outline: &Outline) -> Operated<()> {
+    let (file, now, then) = (execution.file.display(), &outline.name, &execution.job);
+    match now == then {
+        true => Ok(()),
+        false => Err(OperatorError::invalid(format_args!(
+            "{file} now holds the job `{now}`, not `{then}`; change its name back, or run it anew"
+        ))),
+    }
+}
+
+/// A renamed step would start from scratch, and write its rows again.
+pub(crate) fn check_renamed(tables: &Tables, earlier: &JobExecution, outline: &Outline) -> Result<Operated<()>> {
+    let before = tables.definition(earlier.definition_id)?.outline;
+    let old_ids: HashSet<&str> = before.all_elements().map(|element| element.id.as_str()).collect();
+    let steps = outline.all_elements().filter(|element| matches!(element.kind, Kind::Step(_)));
+    let step_ids: HashSet<&str> = steps.map(|step| step.id.as_str()).collect();
+    let writers = tables.database_writers(earlier.instance_id)?;
+    let gone = writers.iter().map(|name| StepPath(name).id()).find(|id| old_ids.contains(id) && !step_ids.contains(id));
+    Ok(match gone.filter(|_| !step_ids.is_subset(&old_ids)) {
+        Some(id) => Err(OperatorError::refused(format_args!(
+            "`{id}` has committed to a database, and its id has changed or is gone; under a new id it would start \
+             from scratch and repeat its rows, so change the id back, or add --force"
+        ))),
+        None => Ok(()),
+    })
+}
+
+/// The recorded names of the steps with these ids whose rows a start from scratch could repeat.
+pub(crate) fn database_writers_among(tables: &Tables, instance_id: i64, ids: &HashSet<String>) -> Result<Vec<String>> {
+    let mut writers = tables.database_writers(instance_id)?;
+    writers.retain(|name| ids.contains(StepPath(name).id()));
+    Ok(writers)
 }
 
 pub(crate) fn check_overlap(tables: &Tables, job: &str) -> Result<Operated<()>> {

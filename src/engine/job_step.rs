@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     definition::{ChildJob, Job},
-    domain::{At, Error, JobExecution, Result, Status, crash_point},
+    domain::{At, Error, Failure, JobExecution, Result, Status, crash_point},
     expr::Templated,
     item::StepContext,
     repository::Instance,
@@ -90,5 +90,6 @@ fn outcome(attempt: &Attempt, operator: &Operator, child: &JobExecution) -> Resu
     let message = (child.status != Status::Completed)
         .then(|| format!("the child job {} (#{}) is {}{cause}", child.job, child.id, child.status));
     let exit_status = Some(operator.unmasked_exit_status(child)?);
-    Ok(Finish { exit_status, ..Finish::passed_up(child.status, message, &child.failure) })
+    let failure = child.failure.clone().map(|failure| Failure { step: None, ..failure });
+    Ok(Finish { exit_status, ..Finish::passed_up(child.status, message, &failure) })
 }

@@ -10,7 +10,7 @@ use super::{
     publication::{Claim, Publication},
 };
 use crate::{
-    domain::{Context, Decision, Result, Secrets, Skip, StepExecution},
+    domain::{Context, Decision, Result, Secrets, Skip, StepExecution, Wait},
     repository::{Durability, Repository, Tables},
 };
 
@@ -45,6 +45,12 @@ pub(super) enum Request {
         step: Option<String>,
         text: String,
     },
+    Wait {
+        step_id: i64,
+        wait: Option<Wait>,
+    },
+    /// With its error.
+    ListenerFailed(String),
     /// Reserves output files until the step ends.
     Claim {
         step_id: i64,
@@ -68,7 +74,14 @@ pub(super) enum Urgency {
 
 impl Request {
     pub fn needs_answer(&self) -> bool {
-        !matches!(self, Self::Log { .. } | Self::Warn { .. } | Self::Save { urgency: Urgency::Progress, .. })
+        !matches!(
+            self,
+            Self::Log { .. }
+                | Self::Warn { .. }
+                | Self::Wait { .. }
+                | Self::ListenerFailed(_)
+                | Self::Save { urgency: Urgency::Progress, .. }
+        )
     }
 }
 
@@ -99,6 +112,7 @@ impl LocalJournal {
             .into_iter()
             .chain(&mut step.exit_message)
             .chain(&mut step.progress.position)
+            .chain(&mut step.progress.targets)
             .for_each(mask);
         step.failure = step.failure.map(|failure| self.secrets.mask_failure(&failure));
         step.context = self.secrets.seal_context(&step.context);
@@ -136,6 +150,13 @@ impl LocalJournal {
             }
             Request::Log { step, text } => tables.add_log(self.execution_id, step.as_deref(), text)?,
             Request::Warn { step, text } => tables.add_warning(self.execution_id, step.as_deref(), text)?,
+            Request::Wait { step_id, wait } => {
+                let masked = wait.clone().map(|wait| Wait { what: self.secrets.mask(&wait.what), ..wait });
+                tables.save_wait(self.execution_id, *step_id, masked.as_ref())?;
+            }
+            Request::ListenerFailed(error) => {
+                tables.note_listener_error(self.execution_id, &self.secrets.mask(error))?
+            }
             Request::Claim { .. } | Request::Publish(_) | Request::Show(_) => {}
         }
         Ok(0)

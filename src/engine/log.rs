@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashSet, VecDeque},
-    sync::{Arc, Weak},
+    sync::{Arc, Once, Weak},
 };
 
 use parking_lot::Mutex;
@@ -32,6 +32,7 @@ impl Logs {
             secrets: secrets.clone(),
             buffer: Mutex::default(),
             warnings: Mutex::default(),
+            listener_failure: Once::new(),
         });
         self.0.lock().push(Arc::downgrade(&log));
         log
@@ -55,6 +56,8 @@ pub(super) struct StepLog {
     buffer: Mutex<Buffer>,
     /// Those given so far, so that none is given twice.
     warnings: Mutex<HashSet<String>>,
+    /// A listener may fail for every chunk, and only its first failure marks the execution.
+    listener_failure: Once,
 }
 
 #[derive(Default)]
@@ -137,6 +140,12 @@ impl Log for StepLog {
             given.insert(warning.into());
             let _ = self.journal.record(&Request::Warn { step: self.step.clone(), text: self.mask(warning) });
         }
+    }
+
+    fn listener_failed(&self, error: &str) {
+        self.line(error);
+        let place = self.step.as_ref().map(|step| format!("step {step}: ")).unwrap_or_default();
+        self.listener_failure.call_once(|| drop(self.journal.record(&Request::ListenerFailed(place + error))));
     }
 
     fn mask(&self, text: &str) -> String {

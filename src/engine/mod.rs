@@ -32,6 +32,7 @@ mod tasklet;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod waits;
 mod workbook;
 
 pub(crate) use execution::Launched;
@@ -40,6 +41,7 @@ pub use launch::RestartOptions;
 pub use operator::Operator;
 pub(crate) use operator_error::WayOn;
 pub use operator_error::{OperatorError, OperatorErrorKind};
-pub(crate) use preview::preview;
+pub(crate) use preview::{PreviewRequest, preview};
 pub(crate) use remote::serve;
+pub(crate) use sample::Preview;
 pub(crate) use slots::{Match, SlotClaim, SlotLaunch, find_match, is_beyond_restart};

@@ -9,14 +9,14 @@ use super::{
     journal::{Journal, Request},
     operator::{Operated, OperatorError},
     place::Place,
-    run::{Facts, Run},
+    run::{Facts, InstanceState, Run},
     sample::{Preview, sample},
 };
 use crate::{
     definition::{Body, Job, Sources},
-    domain::{Context, Error, Result, Stop, guard, now, text::suggest},
+    domain::{Context, Error, Failure, JobExecution, Result, StepPath, Stop, guard, mask_sealed, now, text::suggest},
     item::StepContext,
-    repository::{Instance, Repository},
+    repository::{Instance, Repository, Tables},
 };
 
 /// Keeps nothing but the warnings, which become notes.
@@ -32,16 +32,49 @@ impl Journal for Warnings {
     }
 }
 
-/// `calls` lets `run` and `use` processors be called. The repository, if there is one, gives `previous`.
-pub(crate) fn preview(
-    job: Job,
-    id: &str,
-    given: &Given,
-    limit: usize,
-    calls: bool,
-    repository: Option<&Repository>,
-) -> Operated<Preview> {
-    let job = Arc::new(job);
+pub(crate) struct PreviewRequest {
+    /// A chunk step's id, or the recorded name of one of its partitions.
+    pub step: String,
+    pub given: Given,
+    pub limit: usize,
+    /// Lets `run` and `use` processors be called.
+    pub calls: bool,
+    /// An execution whose parameters, date and contexts the step is to see. Otherwise it sees those of a new one.
+    pub as_in: Option<JobExecution>,
+    pub stop: Stop,
+}
+
+/// What a preview takes from the repository. Its secrets are masked.
+#[derive(Default)]
+struct Past {
+    instance: Instance,
+    kept_params: Context,
+    latest_params: Context,
+    state: InstanceState,
+}
+
+impl Past {
+    fn read(tables: &Tables, job: &str, execution: Option<&JobExecution>) -> Result<Self> {
+        let latest_params = tables.latest_params(job)?;
+        let Some(execution) = execution else {
+            let instance = Instance { launched_at: now(), previous: tables.watermarks(job)?, ..Instance::default() };
+            return Ok(Self { instance, latest_params, ..Self::default() });
+        };
+        let instance = tables.instance(execution.instance_id)?;
+        let history = tables.history(instance.id, execution.id + 1, false)?;
+        Ok(Self {
+            instance: Instance { previous: mask_sealed(&instance.previous), ..instance },
+            kept_params: execution.params.clone(),
+            latest_params,
+            state: InstanceState { history, context: execution.context.clone(), ..InstanceState::default() },
+        })
+    }
+}
+
+/// The repository, if there is one, gives `previous`.
+pub(crate) fn preview(job: Job, request: &PreviewRequest, repository: Option<&Repository>) -> Operated<Preview> {
+    let (job, given) = (Arc::new(job), &request.given);
+    let id = if request.as_in.is_some() { StepPath(&request.step).id() } else { &request.step };
     let chunk_of = |id: &str| {
         job.steps.get(id).and_then(|step| if let Body::Chunk(chunk) = &step.body { Some(&**chunk) } else { None })
     };
@@ -52,15 +85,16 @@ pub(crate) fn preview(
             suggest(id, chunks)
         )));
     };
-    let name = &job.outline.name;
-    let stored = repository
-        .map(|repository| repository.read(|tables| Ok((tables.watermarks(name)?, tables.latest_params(name)?))));
-    let (previous, latest) = stored.transpose()?.unwrap_or_default();
-    let mut facts = Facts::gather(&job, &Instance { launched_at: now(), previous, ..Instance::default() })?;
+    let read = |tables: &Tables| Past::read(tables, &job.outline.name, request.as_in.as_ref());
+    let past = repository.map(|repository| repository.read(read)).transpose()?.unwrap_or_else(|| Past {
+        instance: Instance { launched_at: now(), ..Instance::default() },
+        ..Past::default()
+    });
+    let mut facts = Facts::gather(&job, &past.instance)?;
     let sources = Sources {
         given: (&given.values, &given.folder),
-        kept: &Context::default(),
-        latest: &latest,
+        kept: &past.kept_params,
+        latest: &past.latest_params,
         secrets: &facts.secrets,
     };
     facts.params = job.params.resolve(&sources, job.folder(), &facts).map_err(OperatorError::invalid)?;
@@ -68,39 +102,47 @@ pub(crate) fn preview(
     let run = Arc::new(Run {
         job: job.clone(),
         facts,
-        state: Default::default(),
+        state: past.state.into(),
         journal: warnings.clone(),
         supervisor: Arc::default(),
         listeners: Vec::new(),
         logs: Default::default(),
+        waits: Default::default(),
         attempt: 0,
         abort: Stop::default(),
         host: None,
     });
     let (mut preview, secrets) = (Preview::default(), &run.facts.secrets);
-    let read = guard(|| sample(chunk, &first_partition(&run, id, &mut preview)?, limit, calls, &mut preview));
-    read.map_err(|error| Error::fatal(secrets.mask(&error.to_string())))?;
+    let read = guard(|| {
+        sample(chunk, &step_context(&run, request, &mut preview)?, request.limit, request.calls, &mut preview)
+    });
+    let error = read.err().map(|error| {
+        let line = secrets.mask_failure(&Failure::of(&error)).line.map(|line| *line);
+        line.into_iter().fold(Error::fatal(secrets.mask(&error.to_string())), Error::with_line)
+    });
     preview.notes.append(&mut warnings.0.lock());
     let (items, notes) = (
         preview.items.iter().map(|item| secrets.mask_context(item)),
         preview.notes.iter().map(|note| secrets.mask(note)),
     );
-    Ok(Preview { items: items.collect(), notes: notes.collect() })
+    Ok(Preview { items: items.collect(), notes: notes.collect(), error })
 }
 
-/// The context of the step, inside the first partition of each partitioned step around it.
-fn first_partition(run: &Arc<Run>, id: &str, preview: &mut Preview) -> Result<StepContext> {
-    let mut place = Place::top(run, Vec::new());
-    let context =
-        |place: &Place| place.context(&place.name_of(id), run.open_log(None), &Stop::default(), Arc::default());
+/// The context of the step, inside the named partition, or else the first, of each partitioned step around it.
+fn step_context(run: &Arc<Run>, request: &PreviewRequest, preview: &mut Preview) -> Result<StepContext> {
+    let (mut place, wanted) = (Place::top(run, Vec::new()), StepPath(&request.step));
+    let id = wanted.id();
+    let context = |place: &Place| place.context(&place.name_of(id), run.open_log(None), &request.stop, Arc::default());
     let around =
         run.job.outline.all_elements().filter(|element| element.descendants().iter().any(|inner| inner.id == id));
     for step in around.filter_map(|element| run.job.steps.get(&element.id)) {
         if let Some(partitioning) = &step.partition {
             let (plan, why) = partitioning.plan.make(&context(&place))?;
-            let first = plan.first().ok_or_else(|| Error::fatal(why))?;
-            preview.notes.push(format!("this is the partition {}, the first of {}", first.name(), plan.len()));
-            place = place.inside(first);
+            let named = plan.iter().position(|one| wanted.is_within(StepPath(&place.inside(one).name_of(id))));
+            let chosen = plan.get(named.unwrap_or(0)).ok_or_else(|| Error::fatal(why))?;
+            let which = if named.unwrap_or(0) == 0 { "the first" } else { "one" };
+            preview.notes.push(format!("this is the partition {}, {which} of {}", chosen.name(), plan.len()));
+            place = place.inside(chosen);
         }
         let env: Vec<_> =
             step.env.iter().filter_map(|(name, value)| Some((name.clone(), value.get(&place).ok()?))).collect();

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     definition::Job,
     domain::{
-        JobExecution, Result, StepPath, mask_passwords,
+        JobExecution, Result, mask_passwords,
         outline::Kind,
         schedule::InstanceSlot,
         text::{listing, suggest},
@@ -68,13 +68,7 @@ impl Operator {
                 Job::parse_stored(stored.source, &execution.file, &self.registry)?
             }
         };
-        if job.outline.name != execution.job {
-            let (file, now, then) = (execution.file.display(), &job.outline.name, &execution.job);
-            return Err(OperatorError::invalid(format_args!(
-                "{file} now holds the job `{now}`, not `{then}`; change its name back, or run it anew"
-            )));
-        }
-        Ok(job)
+        guards::check_same_name(execution, &job.outline).map(|()| job)
     }
 }
 
@@ -86,15 +80,14 @@ impl Launch<'_> {
         facts.follows_crash = earlier.was_killed;
         allowed!(self.check_same_identity(earlier, &facts)?);
         if !restart.force {
-            allowed!(self.check_renamed(earlier)?);
+            allowed!(guards::check_renamed(self.tables, earlier, &self.job.outline)?);
         }
         let began_at = restart.from.clone().or(earlier.restart_position.clone());
         let start = allowed!(began_at.as_deref().map(|id| self.position(id)).transpose());
         let mut superseded = Vec::new();
         if let Some(start) = start.filter(|_| restart.from.is_some()) {
             let ids = self.job.outline.ids_reachable_from(start);
-            let mut writers = self.tables.database_writers(instance.id)?;
-            writers.retain(|name| ids.contains(StepPath(name).id()));
+            let writers = guards::database_writers_among(self.tables, instance.id, &ids)?;
             if !writers.is_empty() && !restart.force {
                 let steps = listing(writers.iter().map(String::as_str));
                 let advice = "starting from scratch removes no rows, so clear them if need be, and add --force";
@@ -127,23 +120,6 @@ impl Launch<'_> {
         Ok(Err(OperatorError::invalid(format_args!(
             "the identifying parameter `{name}` can't change in a restart; `run` starts another instance"
         ))))
-    }
-
-    /// A renamed step would start from scratch, and write its rows again.
-    fn check_renamed(&self, earlier: &JobExecution) -> Result<Operated<()>> {
-        let before = self.tables.definition(earlier.definition_id)?.outline;
-        let old_ids: std::collections::HashSet<&str> =
-            before.all_elements().map(|element| element.id.as_str()).collect();
-        let is_gone = |id: &&str| old_ids.contains(id) && !self.job.steps.contains_key(*id);
-        let writers = self.tables.database_writers(earlier.instance_id)?;
-        let gone = writers.iter().map(|name| StepPath(name).id()).find(is_gone);
-        Ok(match (gone, self.job.steps.keys().any(|id| !old_ids.contains(id.as_str()))) {
-            (Some(id), true) => Err(OperatorError::refused(format_args!(
-                "`{id}` has committed to a database, and its id has changed or is gone; under a new id it would start \
-                 from scratch and repeat its rows, so change the id back, or add --force"
-            ))),
-            _ => Ok(()),
-        })
     }
 
     fn position(&self, id: &str) -> Operated<usize> {

@@ -42,7 +42,7 @@ impl Tries {
             self.limit,
             humantime::format_duration(self.backoff)
         ));
-        step.stop.sleep(self.backoff)?;
+        step.stop.sleep_for(&format!("the back-off before retry {} of {}", self.used, self.limit), self.backoff)?;
         self.backoff = self.backoff.saturating_mul(2);
         Ok(())
     }

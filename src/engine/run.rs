@@ -10,6 +10,7 @@ use super::{
     journal::{Journal, Request},
     log::{Logs, StepLog},
     operator::Operator,
+    waits::WatchedWaits,
 };
 use crate::{
     definition::Job,
@@ -60,6 +61,7 @@ pub(super) struct Run {
     pub supervisor: Arc<Supervisor>,
     pub listeners: Vec<Arc<dyn Listener>>,
     pub logs: Logs,
+    pub waits: WatchedWaits,
     /// Greater for every later try at the same work, so that it can fence the earlier ones.
     pub attempt: i64,
     /// For listeners, which outlast a stop and a timeout: set only by a second signal.
@@ -108,10 +110,17 @@ impl Run {
         self.logs.open(step, &self.journal, &self.facts.secrets)
     }
 
+    /// Stores the latest log lines, and what the steps wait for.
+    pub fn store_news(&self) {
+        self.logs.flush();
+        self.waits.store_changes(&*self.journal);
+    }
+
     /// Calls each registered listener. Its errors are logged, and change nothing.
     pub fn notify(&self, context: &StepContext, call: impl Fn(&dyn Listener) -> Result<()>) {
         for listener in &self.listeners {
-            guard(|| call(&**listener)).unwrap_or_else(|error| context.log(error.at("a listener")));
+            guard(|| call(&**listener))
+                .unwrap_or_else(|error| context.shell.log.listener_failed(&error.at("a listener").to_string()));
         }
     }
 }

@@ -26,6 +26,8 @@ pub(crate) struct Preview {
     pub items: Vec<Context>,
     /// Bad records, and what the preview left out.
     pub notes: Vec<String>,
+    /// What ended it early. The items are those before it.
+    pub error: Option<Error>,
 }
 
 /// `calls` lets `run` and `use` processors be called.
@@ -117,6 +119,7 @@ impl Sampler<'_> {
         let mut router =
             pipeline.output().map(|fields| self.bind(plan, fields, read_fields, &mut outcome)).transpose()?;
         while self.wants_more(writes) {
+            stop.check()?;
             let mut cursor = Cursor::new(read_frame(source));
             while !cursor.is_at_end() && self.wants_more(writes) {
                 let bind = &mut |fields: &Fields| self.bind(plan, fields, read_fields, &mut outcome);
@@ -190,11 +193,12 @@ impl Sampler<'_> {
     }
 
     fn take(&mut self, plan: &PassPlan, batch: Batch, outcome: &mut Option<Outcome>) -> Result<()> {
-        let rows = 0..batch.len();
+        let (mut rows, mut failure) = (0..batch.len(), batch.failure.clone());
         for (row, refusal) in batch.refusals(rows.clone()) {
-            let error: Error = refusal.error.clone().at(batch.place(row));
+            let error: Error = refusal.error.clone().at_line(batch.place(row));
             if self.chunk.skip.is_none() || plan.forbids_skips().is_some() {
-                return Err(error);
+                (rows.end, failure) = (row, Some(error));
+                break;
             }
             self.bad_records += 1;
             let note = format!("a bad record, which counts towards the skip limit: {error}");
@@ -210,7 +214,7 @@ impl Sampler<'_> {
             }
             _ => {}
         }
-        batch.failure.map_or(Ok(()), Err)
+        failure.map_or(Ok(()), Err)
     }
 }
 

@@ -150,7 +150,10 @@ fn call_until_done(
                     "`{condition}` is still true after {calls}, the `max` of `repeat`"
                 )));
             }
-            _ => context.stop.check().and_then(|()| context.stop.sleep(every.unwrap_or_default()))?,
+            _ => {
+                context.stop.check()?;
+                context.stop.sleep_for(&format!("call {} of its `repeat`", calls + 1), every.unwrap_or_default())?;
+            }
         }
     }
 }

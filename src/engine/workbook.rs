@@ -31,6 +31,7 @@ pub(super) fn run(attempt: &Attempt, step: &Step, report: &Report, context: &Ste
     let repository = attempt.place.run.host.as_ref().map(|host| host.operator.repository.path());
     Needs::of(report.sheets.values(), std::iter::empty(), repository, context).refuse_overwrites(None)?;
     claim(attempt, vec![target.clone()])?;
+    attempt.note_targets(context, std::iter::empty());
 
     let (mut building, staged) = (
         attempt.checkpoint::<Building>()?.unwrap_or_default(),

@@ -9,7 +9,7 @@ use super::{
     router::Routed,
     view::Row,
 };
-use crate::domain::{Error, Metrics, Phase, TimeSpent};
+use crate::domain::{Error, Metrics, Phase, SourceLine, TimeSpent};
 
 /// The memory of a batch, which can be used again.
 #[derive(Default)]
@@ -103,8 +103,7 @@ impl Batch {
         self.row(row).named(fields)
     }
 
-    /// "orders.csv, line 26"
-    pub fn place(&self, row: usize) -> String {
+    pub fn place(&self, row: usize) -> SourceLine {
         self.frame.records.place(self.record_of(row))
     }
 

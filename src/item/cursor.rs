@@ -80,7 +80,7 @@ impl Cursor {
                     0 => self.add_timed_row(&mut rows, work, &mut sample),
                     _ => self.add_row(&mut rows, work, || {}),
                 };
-                let fate = added.map_err(|error| error.at(self.frame.records.place(self.record)))?;
+                let fate = added.map_err(|error| error.at_line(self.frame.records.place(self.record)))?;
                 self.record += usize::from(self.waiting.is_empty());
                 if W::ENDS_AT_REFUSAL && fate == Fate::Refused {
                     break;

@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use super::cell::{Cell, Span};
-use crate::domain::{Error, Phase, Result, Value};
+use crate::domain::{Error, Phase, Result, SourceLine, Value};
 
 /// The file, or other source, that records come from.
 #[derive(Clone)]
@@ -105,9 +105,8 @@ impl Records {
         &self.origins[self.list[record].origin as usize]
     }
 
-    /// "orders.csv, line 26"
-    pub fn place(&self, record: usize) -> String {
-        format!("{}, line {}", self.origin(record).name, self.list[record].line)
+    pub fn place(&self, record: usize) -> SourceLine {
+        SourceLine::new(&self.origin(record).name, self.list[record].line)
     }
 
     pub fn refusals(&self, records: Range<usize>) -> &[(usize, Refusal)] {

@@ -26,6 +26,11 @@ pub(crate) trait Log: Send + Sync {
     fn warn(&self, warning: &str) {
         self.line(&format!("warning: {warning}"));
     }
+
+    /// Tells of a listener whose failure changes nothing else.
+    fn listener_failed(&self, error: &str) {
+        self.line(error);
+    }
 }
 
 /// Where and with what a step's commands run.

@@ -37,12 +37,14 @@ const EXECUTIONS: &str =
     "SELECT job_execution_id, job_instance_id, job_name, status, exit_code, exit_message, start_time, end_time,
     restart_of, parent_execution_id, restart_position, began_at, file, job_definition_id, typed_context,
     failure, was_killed, sealed_exit_code,
-    (SELECT slot_time FROM job_instance WHERE job_instance.job_instance_id = job_execution.job_instance_id)
+    (SELECT slot_time FROM job_instance WHERE job_instance.job_instance_id = job_execution.job_instance_id),
+    listener_error, is_restarted
     FROM job_execution LEFT JOIN job_execution_context USING (job_execution_id)";
 
 impl Tables<'_> {
     fn execution_from(&self, row: &Row) -> Result<JobExecution> {
         let id = row.get(0)?;
+        let (params, identifying) = self.params(id)?;
         Ok(JobExecution {
             id,
             instance_id: row.get(1)?,
@@ -63,19 +65,27 @@ impl Tables<'_> {
             was_killed: row.get(16)?,
             sealed_exit_status: row.get(17)?,
             slot: time(row, 18)?,
-            params: self.params(id)?,
+            listener_error: row.get(19)?,
+            is_restarted: row.get(20)?,
+            params,
+            identifying,
             steps: Vec::new(),
             decisions: Vec::new(),
         })
     }
 
-    fn params(&self, execution_id: i64) -> Result<Context> {
-        let sql = "SELECT parameter_name, parameter_type, parameter_value FROM job_execution_params WHERE job_execution_id = ?1 ORDER BY rowid";
+    /// With the names of those that are identifying.
+    fn params(&self, execution_id: i64) -> Result<(Context, Vec<String>)> {
+        let mut identifying = Vec::new();
+        let sql = "SELECT parameter_name, parameter_type, parameter_value, identifying FROM job_execution_params
+            WHERE job_execution_id = ?1 ORDER BY rowid";
         let params = self.all(sql, [execution_id], |row| {
             let kind: Type = serde_json::from_value(row.get::<_, String>(1)?.into()).unwrap_or_default();
-            Ok((row.get::<_, String>(0)?, Value::restore(kind, row.get(2)?).unwrap_or_default()))
+            let name: String = row.get(0)?;
+            identifying.extend(row.get::<_, bool>(3)?.then(|| name.clone()));
+            Ok((name, Value::restore(kind, row.get(2)?).unwrap_or_default()))
         })?;
-        Ok(params.into_iter().collect())
+        Ok((params.into_iter().collect(), identifying))
     }
 
     /// Without its steps and decisions.
@@ -203,6 +213,12 @@ impl Tables<'_> {
             (_, Status::Completed) => self.set_watermarks(&execution.job, execution.instance_id, &execution.context),
             _ => Ok(()),
         }
+    }
+
+    /// Only an execution's first is kept.
+    pub fn note_listener_error(&self, execution_id: i64, error: &str) -> Result<()> {
+        let sql = "UPDATE job_execution SET listener_error = ?2 WHERE job_execution_id = ?1 AND listener_error IS NULL";
+        self.execute(sql, (execution_id, error)).map(drop)
     }
 
     /// For STOPPING and ABANDONED, which an operator sets.

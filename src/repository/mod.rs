@@ -19,7 +19,7 @@ use std::{
     time::Instant,
 };
 
-pub(crate) use browsing::Towards;
+pub(crate) use browsing::{PastRun, Towards, Unfinished};
 use chrono::{DateTime, Utc};
 pub(crate) use executions::{Definition, Filter, NewExecution};
 pub(crate) use instances::Instance;

@@ -14,6 +14,19 @@ ALTER TABLE job_execution ADD COLUMN sealed_exit_code TEXT;
 ALTER TABLE job_execution ADD COLUMN was_killed INTEGER NOT NULL DEFAULT 0;
 UPDATE job_execution SET was_killed = 1 WHERE status = 'FAILED' AND exit_message LIKE 'interrupted%';
 
+ALTER TABLE step_execution ADD COLUMN wait TEXT;
+ALTER TABLE job_execution ADD COLUMN listener_error TEXT;
+
+-- The executions that await a restart are found at once, however many have had one.
+ALTER TABLE job_execution ADD COLUMN is_restarted INTEGER NOT NULL DEFAULT 0;
+UPDATE job_execution SET is_restarted = 1 WHERE job_execution_id IN (SELECT restart_of FROM job_execution);
+CREATE TRIGGER job_execution_is_restarted AFTER INSERT ON job_execution BEGIN
+    UPDATE job_execution SET is_restarted = 1 WHERE job_execution_id = (SELECT max(job_execution_id) FROM job_execution
+        WHERE job_instance_id = new.job_instance_id AND job_execution_id < new.job_execution_id);
+END;
+CREATE INDEX job_execution_unfinished ON job_execution (job_name, status)
+    WHERE status IN ('FAILED', 'STOPPED') AND NOT is_restarted;
+
 CREATE TABLE warning (
     warning_id INTEGER PRIMARY KEY AUTOINCREMENT,
     job_execution_id INTEGER NOT NULL REFERENCES job_execution ON DELETE CASCADE,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rusqlite::{Row, ToSql, params, params_from_iter};
 
 use super::{Tables, context_columns, failure, failure_column, json, scalar, status, time};
-use crate::domain::{Error, Metrics, Result, StepExecution, mask_sealed, now, planner::History, stamp};
+use crate::domain::{Error, Metrics, Result, StepExecution, Wait, mask_sealed, now, planner::History, stamp};
 
 const COUNTS: &str = "read_count, write_count, filter_count, read_skip_count, process_skip_count, write_skip_count, \
                       commit_count, rollback_count, retry_count, add_count, merge_count";
@@ -18,7 +18,7 @@ fn select(with_checkpoint: bool) -> String {
     format!(
         "SELECT {COUNTS}, step_execution_id, job_execution_id, step_name, status, exit_code, exit_message, start_time, end_time,
             earlier_counts, partition_of, progress, wrote_database, child_execution_id, typed_context, {}, revision,
-            earlier_add_count, earlier_merge_count, failure, sealed_exit_code
+            earlier_add_count, earlier_merge_count, failure, sealed_exit_code, wait
          FROM step_execution LEFT JOIN step_execution_context USING (step_execution_id)",
         if with_checkpoint { "checkpoint" } else { "NULL" }
     )
@@ -68,6 +68,7 @@ fn step(row: &Row) -> Result<StepExecution> {
         checkpoint: json(row, column(14))?,
         failure: failure(row, column(18), status)?,
         sealed_exit_status: row.get(column(19))?,
+        wait: if status.is_running() { json(row, column(20))? } else { None },
     })
 }
 
@@ -209,6 +210,13 @@ impl Tables<'_> {
             }
         }
         store(step.id, step.metrics, Some(step.wrote_database))
+    }
+
+    pub fn save_wait(&self, execution_id: i64, step_id: i64, wait: Option<&Wait>) -> Result<()> {
+        let sql = format!(
+            "UPDATE step_execution SET wait = ?3, revision = {NEXT_REVISION} WHERE step_execution_id = ?2 AND end_time IS NULL"
+        );
+        self.execute(&sql, (execution_id, step_id, wait.map(serde_json::to_string).transpose()?)).map(drop)
     }
 
     pub fn link_child(&self, step: &StepExecution, child_id: i64) -> Result<()> {

@@ -75,7 +75,7 @@ impl ListedFile {
         // Errors name the file as it is given, and a short name leaves room for the line number.
         let here = std::env::current_dir().unwrap_or_default();
         let job =
-            Job::load(path.strip_prefix(here).unwrap_or(path), registry).map(Arc::new).map_err(|invalid| invalid.0);
+            Job::load(path.strip_prefix(here).unwrap_or(path), registry).map(Arc::new).map_err(|invalid| invalid.text);
         Self { path: path.into(), is_meant_as_job: job.is_ok() || is_meant_as_job(path), job }
     }
 

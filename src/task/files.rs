@@ -24,6 +24,7 @@ pub(crate) struct WaitFor(pub String);
 
 impl Tasklet for WaitFor {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
+        let _waiting = step.stop.waiting_for(&format!("the file {}", self.0));
         while store::matching(step.folder(), &self.0)?.is_empty() {
             step.stop.sleep(Duration::from_millis(100))?;
         }

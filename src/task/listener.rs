@@ -74,7 +74,8 @@ impl Listeners {
     /// Calls those that follow the end. Their failures are logged, and change nothing.
     pub fn call_after(&self, status: Status, context: &StepContext, env: &[(String, String)], stop: &Stop) {
         for moment in (status == Status::Failed).then_some(Moment::OnFailure).into_iter().chain([Moment::After]) {
-            self.call(moment, context, env, stop).unwrap_or_else(|error| context.log(error));
+            self.call(moment, context, env, stop)
+                .unwrap_or_else(|error| context.shell.log.listener_failed(&error.to_string()));
         }
     }
 

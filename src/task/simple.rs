@@ -37,6 +37,6 @@ pub(crate) struct Sleep(pub Duration);
 
 impl Tasklet for Sleep {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
-        step.stop.sleep(self.0).map(|()| Outcome::Done)
+        step.stop.sleep_for("the end of its `sleep`", self.0).map(|()| Outcome::Done)
     }
 }

@@ -22,6 +22,7 @@ mod library;
 mod mainframe;
 mod manual;
 mod memory;
+mod mending;
 mod migrations;
 mod oracle;
 mod parquet;

@@ -11,11 +11,11 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::sandbox::{BINARY, Sandbox, until};
 
-const ESC: &str = "\x1b[27u";
+pub const ESC: &str = "\x1b[27u";
 const GATE: &str = "steps: [{id: first, run: echo hello}, {id: gate, run: test -e open}]";
 const WAIT: &str = "steps: [{id: wait, wait_for: go, timeout: 90s}]";
 
-struct Console {
+pub struct Console {
     child: Box<dyn Child + Send + Sync>,
     terminal: Box<dyn MasterPty + Send>,
     keyboard: Box<dyn Write + Send>,
@@ -33,13 +33,20 @@ fn start(sandbox: &Sandbox, argv: &[&str]) -> (Box<dyn MasterPty + Send>, Box<dy
     let mut command = CommandBuilder::from_argv(argv.iter().map(Into::into).collect());
     command.cwd(sandbox.path(""));
     command.env("BATCH_TUI_DB", sandbox.path("state/repository.db"));
+    sandbox.env.iter().for_each(|(name, value)| command.env(name, value));
     let child = pair.slave.spawn_command(command).unwrap();
     (pair.master, child, modes)
 }
 
 impl Console {
-    fn open(sandbox: &Sandbox, arguments: &[&str]) -> Self {
-        let (terminal, child, modes_before) = start(sandbox, &[&[BINARY], arguments].concat());
+    pub fn open(sandbox: &Sandbox, arguments: &[&str]) -> Self {
+        let console = Self::open_with(sandbox, &[&[BINARY], arguments].concat());
+        console.sees(&["batch-tui", "Executions"]);
+        console
+    }
+
+    pub fn open_with(sandbox: &Sandbox, argv: &[&str]) -> Self {
+        let (terminal, child, modes_before) = start(sandbox, argv);
         let parser = Arc::new(Mutex::new(vt100::Parser::new(36.try_into().unwrap(), 120.try_into().unwrap(), 0)));
         let (mut output, shared) = (terminal.try_clone_reader().unwrap(), parser.clone());
         std::thread::spawn(move || {
@@ -48,19 +55,25 @@ impl Console {
                 shared.lock().process(&bytes[..count]);
             }
         });
-        let console = Self { child, keyboard: terminal.take_writer().unwrap(), terminal, parser, modes_before };
-        console.sees(&["batch-tui", "updated"]);
-        console
+        Self { child, keyboard: terminal.take_writer().unwrap(), terminal, parser, modes_before }
     }
 
-    fn press(&mut self, keys: &str) -> &mut Self {
+    pub fn foreground(&self) -> Pid {
+        Pid::from_raw(self.terminal.process_group_leader().unwrap()).unwrap()
+    }
+
+    pub fn text(&self) -> String {
+        self.parser.lock().screen().contents()
+    }
+
+    pub fn press(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self
     }
 
     /// Waits for one line that has all these words.
     #[track_caller]
-    fn sees(&self, words: &[&str]) {
+    pub fn sees(&self, words: &[&str]) {
         let mut last = String::new();
         until(&format!("{words:?}"), || {
             let lines: Vec<String> = self.parser.lock().screen().rows(0, u16::MAX).collect();
@@ -78,14 +91,26 @@ impl Console {
     }
 
     #[track_caller]
-    fn assert_exits_cleanly(&mut self) {
+    pub fn assert_exits_cleanly(&mut self) {
         assert!(until("the console to exit", || self.child.try_wait().unwrap()).success());
+        self.assert_given_back();
+    }
+
+    #[track_caller]
+    pub fn assert_given_back(&self) {
         until("the screen to be given back", || {
             let parser = self.parser.lock();
             let screen = parser.screen();
-            (!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste()).then_some(())
+            let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
+            (!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste() && !has_mouse)
+                .then_some(())
         });
         assert_eq!(format!("{:?}", self.terminal.get_termios()), self.modes_before);
+    }
+
+    #[track_caller]
+    pub fn awaits_taken(&self) {
+        until("the console to take the screen", || self.parser.lock().screen().alternate_screen().then_some(()));
     }
 }
 
@@ -154,7 +179,8 @@ fn a_failure_says_what_r_does_and_r_does_it() {
     console.press("r").sees(&["#2 job", "restart of #1", "COMPLETED"]);
     console.sees(&["first", "done in #1"]);
     console.press("r").sees(&["#2 completed; R runs it again"]);
-    console.press("e").sees(&["#1 is not the latest execution"]);
+    console.press("e").sees(&["nothing awaits a restart"]);
+    console.press(ESC).press("j").sees(&["#1 is not the latest execution"]);
     console.press("3").sees(&["test -e open"]);
 }
 
@@ -226,7 +252,7 @@ fn read_only_and_pasted_text_start_nothing() {
     console.press("rRt").sees(&["the console is read-only"]);
     let mut console = Console::open(&sandbox, &["."]);
     console.sees(&["gate", "FAILED"]);
-    console.press("\x1b[200~rRq\x1b[201~?").sees(&["next failure"]);
+    console.press("\x1b[200~rRq\x1b[201~?").sees(&["next that awaits a restart"]);
     assert_eq!(count_executions(&sandbox), 1);
 }
 

@@ -6,13 +6,16 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::{
     console::{
-        catalog::JobRow,
-        catalog::{Checked, JobFile},
+        advice::Advice,
+        catalog::{Checked, JobFile, JobRow},
+        records::Records,
+        skip_groups,
         snapshot::{Log, LogLine, Page, Query, Snapshot},
-        tree::{Records, Tree},
+        tree::Tree,
     },
-    definition::{Job, Registry},
-    domain::{Decision, JobExecution, Metrics, Progress, Skip, Status, StepExecution, Value},
+    definition::{Job, Registry, briefs},
+    domain::{Decision, Failure, JobExecution, Metrics, Progress, Skip, Status, StepExecution, Value},
+    repository::{PastRun, Unfinished},
 };
 
 const ORDERS: &str = r#"name: orders
@@ -97,6 +100,8 @@ pub fn execution(id: i64, status: Status) -> JobExecution {
         started_at: at(start),
         ended_at: (!status.is_running()).then(|| at(start + 20 + id * id % 7 * 25 + 42)),
         restart_of: (id == 42).then_some(41),
+        is_restarted: id == 41,
+        identifying: vec!["date".into()],
         file: "/jobs/orders.yaml".into(),
         ..JobExecution::default()
     }
@@ -107,8 +112,12 @@ pub fn snapshot(status: Status, query: Query) -> Snapshot {
     use Status::{Completed, Failed, Stopped};
     let (job, is_running) = (orders(), status.is_running());
     let cause = "us.csv, line 31,207: UNIQUE constraint failed: orders.id";
-    let selected =
-        JobExecution { exit_message: (!is_running).then(|| format!("load:us: {cause}")), ..execution(42, status) };
+    let failure = (!is_running).then(|| Failure { step: Some("load:us".into()), ..Failure::default() });
+    let selected = JobExecution {
+        failure,
+        exit_message: (!is_running).then(|| format!("load:us: {cause}")),
+        ..execution(42, status)
+    };
 
     let mut load = step("load", status, (14, 62), 88_000, 3);
     load.progress.partitions = Some((0, 4));
@@ -156,12 +165,20 @@ pub fn snapshot(status: Status, query: Query) -> Snapshot {
         name: name.into(),
         file: Some(Arc::new(JobFile { path: format!("/jobs/{name}.yaml").into(), checked })),
         recent,
+        ..JobRow::default()
     };
+    let past = |run: &JobExecution| PastRun {
+        id: run.id,
+        status: run.status,
+        started_at: run.started_at,
+        has_failed_listener: false,
+    };
+    let (unfinished, skips) = (Unfinished { failed: (!is_running).into(), stopped: 1 }, [412, 9_001, 30_412].map(skip));
     Snapshot {
         query,
         jobs: Arc::new(vec![
             row("archive", Ok(orders()), Vec::new()),
-            row("orders", Ok(orders()), rows.iter().map(|execution| execution.status).collect()),
+            JobRow { unfinished, ..row("orders", Ok(orders()), rows.iter().map(past).collect()) },
             row("refunds", Err("error: unknown key `rn`".into()), Vec::new()),
         ]),
         running: is_running.into(),
@@ -171,15 +188,19 @@ pub fn snapshot(status: Status, query: Query) -> Snapshot {
         grid: rows.iter().map(column).collect(),
         page: Arc::new(Page { rows, ..Page::default() }),
         execution: Some(selected),
+        briefs: Arc::new(briefs(ORDERS)),
         definition: job.definition,
         file_has_changed: !is_running,
-        restart: (!is_running).then(|| Ok("keeps fetch, validate, notify; resumes load (2 of 4 partitions)".into())),
-        skips: [412, 9_001, 30_412].map(skip).into(),
+        advice: (!is_running)
+            .then(|| Advice::Restart("keeps fetch, validate, notify; resumes load (2 of 4 partitions)".into())),
+        skip_causes: skips.iter().map(skip_groups::cause).collect(),
+        skips: skips.into(),
         log: Arc::new(Log {
             lines: ["connected", "\x1b[31mred\x07\tand 東京", "retrying"].map(line).into(),
             dropped: 0,
         }),
         slot_cause: Some(format!("load:us: {cause}")),
+        slot_advice: Some(Advice::Restart(String::new())),
         ..Snapshot::default()
     }
 }

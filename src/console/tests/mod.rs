@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod fixture;
+mod mending;
 mod schedule;
 
 use std::{sync::Arc, time::Duration};
@@ -11,15 +12,15 @@ use ratatui::{Terminal, backend::TestBackend, buffer::Buffer, style::Color};
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    actions::{Question, Vetted},
+    actions::Vetted,
     commands::bindings,
-    event::Event,
+    event::{Effect, Event},
     form::Form,
-    request::{ActionRequest, Verb},
+    records::Records,
+    request::{ActionRequest, Question, Verb},
     snapshot::{Pick, Snapshot},
     state::{App, Settings},
-    tree::{Records, RowState, Tree},
-    update::Effect,
+    tree::{RowState, Tree},
     view,
 };
 use crate::{
@@ -128,7 +129,7 @@ fn views() -> Vec<(&'static str, App)> {
         ("form", filled.typing("postgres://ann:hunter2@db/shop").app),
         ("question", failed().after(question()).app),
     ];
-    views.into_iter().chain(schedule::views()).collect()
+    views.into_iter().chain(schedule::views()).chain(mending::views()).collect()
 }
 
 #[test]

@@ -11,11 +11,10 @@ use crate::{
         actions::Vetted,
         backfill::{self, Foresight},
         commands::View,
-        event::Event,
+        event::{Effect, Event},
         request::{ActionRequest, Verb},
         snapshot::Pick,
         state::App,
-        update::Effect,
     },
     domain::{
         Status, Zone,

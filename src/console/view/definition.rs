@@ -11,7 +11,11 @@ use super::{
     text::{fit, gap, highlighted, right, shifted, span, wrapped},
     theme,
 };
-use crate::console::state::{App, Pane, Subject};
+use crate::console::{
+    commands::Pane,
+    state::{App, Subject},
+    viewport::Clickable,
+};
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let (snapshot, viewport, wanted) = (&app.snapshot, &app.viewports.definition, app.filter(Subject::Definition));
@@ -19,13 +23,13 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let when = snapshot.execution.as_ref().map_or("as it is now".into(), |it| format!("as it was for #{}", it.id));
     title.spans.insert(1, span(format!(" · {when}"), theme::PLAIN));
     title.extend(snapshot.file_has_changed.then(|| span(" · the job file has changed", theme::WARNING)));
-    let inner = theme::pane(frame, area, title, app.pane == Pane::Main);
+    let inner = theme::pane_of(frame, area, title, app, Pane::Main);
 
     let source: Vec<&str> = snapshot.definition.source.lines().collect();
     let digits = source.len().to_string().len() + 1;
     let line = |at: usize| {
         let number =
-            right(&(at + 1).to_string(), digits, if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
+            right(&(at + 1).to_string(), digits, if app.marked_line == Some(at) { theme::MATCH } else { theme::FAINT });
         let text = coloured(source[at]).into_iter().flat_map(|part| highlighted(part, wanted, theme::MATCH)).collect();
         Line::from(fit([vec![number, gap(2)], shifted(text, viewport.left)].concat(), usize::from(inner.width)))
     };
@@ -68,9 +72,14 @@ fn coloured(line: &str) -> Vec<Span<'static>> {
 pub(super) fn faults(frame: &mut Frame, area: Rect, app: &App, faults: &str) {
     let mut title = theme::title(app.snapshot.job.as_deref().unwrap_or_default(), "");
     title.push_span(span(" · invalid file", theme::BAD));
+    app.clickables.add(area, Clickable::Pane(Pane::Main));
     let inner = theme::pane(frame, area, title, app.pane >= Pane::Main).inner(Margin::new(1, 0));
     let mut lines = diagnostics(faults, usize::from(inner.width));
-    lines.extend([Line::default(), Line::styled("Fix the file; it is read again when you save it.", theme::FAINT)]);
+    let advice = match app.settings.read_only {
+        true => vec![span("The file is read again when it is saved.", theme::FAINT)],
+        false => vec![span("E ", theme::KEY), span("opens the file at its first error", theme::PLAIN)],
+    };
+    lines.extend([Line::default(), Line::from(advice)]);
     frame.render_widget(
         Paragraph::new(lines[app.viewports.detail.window(lines.len(), inner.height, None)].to_vec()),
         inner,

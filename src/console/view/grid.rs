@@ -9,11 +9,16 @@ use ratatui::{
 };
 
 use super::{
-    text::{cell, fit, gap, pairs, right, span, sparkline, when, width},
+    text::{cell, fit, gap, pairs, right, span, sparkline, width},
     theme,
+    times::when,
 };
 use crate::{
-    console::state::{App, Pane, Subject},
+    console::{
+        commands::Pane,
+        state::{App, Subject},
+        viewport::Clickable,
+    },
     domain::{
         JobExecution, Status, StepExecution,
         text::{elapsed, grouped},
@@ -37,7 +42,7 @@ struct Grid<'a> {
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let (names, has_focus) = (app.grid_steps(), app.pane == Pane::Main);
     let title = format!("{} · steps by executions", app.snapshot.job.as_deref().unwrap_or_default());
-    let inner = theme::pane(frame, area, theme::title(&title, app.filter(Subject::Steps)), has_focus);
+    let inner = theme::pane_of(frame, area, theme::title(&title, app.filter(Subject::Steps)), app, Pane::Main);
     let grid = Grid::new(app, &names, usize::from(inner.width));
     if grid.columns.is_empty() {
         return frame
@@ -48,7 +53,12 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     lines.push(grid.heading());
     let cursor = app.grid_cursor.min(names.len().saturating_sub(1));
     let height = inner.height.saturating_sub(lines.len() as u16 + 3);
-    for at in app.viewports.grid.window(names.len(), height, Some(cursor)) {
+    let window = app.viewports.grid.window(names.len(), height, Some(cursor));
+    app.clickables.add_rows(Rect { y: inner.y + lines.len() as u16, height: 1, ..inner }, Pane::Main, window.clone());
+    for (x, execution) in (inner.x + grid.name_width as u16..).step_by(2).zip(&grid.columns) {
+        app.clickables.add(Rect { x, width: 2, ..inner }, Clickable::Execution(execution.id));
+    }
+    for at in window {
         lines.push(grid.row(names[at], at == cursor, has_focus));
     }
     lines.push(grid.ids());

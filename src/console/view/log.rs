@@ -3,11 +3,15 @@ use std::ops::Range;
 use ratatui::text::Line;
 
 use super::{
-    text::{clock, fit, gap, highlighted, shifted, span, width},
+    text::{fit, gap, highlighted, shifted, span, width},
     theme,
+    times::clock,
 };
 use crate::{
-    console::state::{App, Subject},
+    console::{
+        commands::Tab,
+        state::{App, Subject},
+    },
     domain::text::shorten,
 };
 
@@ -17,9 +21,9 @@ pub(super) fn log_lines(app: &App, window: Range<usize>, room: usize) -> Vec<Lin
     let selected = app.row().map(|row| row.key.as_str());
     let other_step = |at: usize| log.lines[at].step.as_deref().filter(|step| Some(*step) != selected);
     let step_width = window.clone().filter_map(other_step).map(|step| width(step).min(20) + 1).max().unwrap_or(0);
+    let cursor = app.log_cursor().filter(|_| app.tab == Tab::Log);
     let line = |at: usize| {
-        let time =
-            span(clock(app, log.lines[at].time), if app.found == Some(at) { theme::MATCH } else { theme::FAINT });
+        let time = span(clock(app, log.lines[at].time), if cursor == Some(at) { theme::MATCH } else { theme::FAINT });
         let step = fit(vec![span(other_step(at).unwrap_or_default(), theme::ACCENT)], step_width);
         let text = span(shorten(&log.lines[at].text, left + 1000), theme::PLAIN);
         let text = shifted(highlighted(text, app.filter(Subject::Log), theme::MATCH), left);

@@ -3,16 +3,20 @@
 mod chrome;
 mod definition;
 mod detail;
+mod executions;
 mod grid;
-mod lists;
+mod jobs;
 mod log;
 mod overlay;
+mod preview;
 mod schedule;
+mod skips;
 mod slot;
 mod steps;
 mod tabs;
 mod text;
 mod theme;
+mod times;
 
 use ratatui::{
     Frame,
@@ -23,16 +27,19 @@ use ratatui::{
 };
 
 use super::{
-    commands::View,
-    state::{App, Pane, Tab},
+    commands::{Pane, Tab, View},
+    state::App,
 };
 
 /// Below this size one level is shown at a time.
 const WIDE: (u16, u16) = (110, 28);
 const SMALLEST: (u16, u16) = (50, 12);
+/// The height below which a second pane isn't worth its frame.
+const LEAST_PANE: u16 = 6;
 
 pub(super) fn draw(frame: &mut Frame, app: &App) {
     let area = frame.area();
+    app.clickables.clear();
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
         let notice = format!("Too small: the console needs {}x{}. q quits.", SMALLEST.0, SMALLEST.1);
         return frame.render_widget(Paragraph::new(notice).wrap(Wrap { trim: true }), area);
@@ -48,8 +55,14 @@ pub(super) fn draw(frame: &mut Frame, app: &App) {
         _ if app.view == View::Schedule => schedule::draw(frame, body, app),
         _ if app.snapshot.jobs.is_empty() => welcome(frame, body),
         _ if is_wide => side_by_side(frame, body, app),
-        Pane::Jobs => lists::jobs(frame, body, app),
-        Pane::Executions => lists::executions(frame, body, app),
+        Pane::Jobs => {
+            let next = if app.snapshot.execution.is_some() { executions::draw } else { main };
+            above(frame, body, app, app.jobs().len(), jobs::draw, next);
+        }
+        Pane::Executions if app.view == View::Executions => {
+            above(frame, body, app, app.snapshot.page.rows.len(), executions::draw, tabs::draw)
+        }
+        Pane::Executions => executions::draw(frame, body, app),
         Pane::Main => main(frame, body, app),
         Pane::Detail => tabs::draw(frame, body, app),
     }
@@ -61,13 +74,26 @@ pub(super) fn draw(frame: &mut Frame, app: &App) {
     }
 }
 
+type Draw = fn(&mut Frame, Rect, &App);
+
+/// Draws a list, and in the room that it leaves, what its selection leads to.
+fn above(frame: &mut Frame, area: Rect, app: &App, row_count: usize, list: Draw, next: Draw) {
+    let needed = row_count.clamp(1, area.height.into()) as u16 + 2;
+    if area.height < needed + LEAST_PANE {
+        return list(frame, area, app);
+    }
+    let [upper, lower] = Layout::vertical([Constraint::Length(needed), Constraint::Fill(1)]).areas(area);
+    list(frame, upper, app);
+    next(frame, lower, app);
+}
+
 fn side_by_side(frame: &mut Frame, area: Rect, app: &App) {
     let [side, rest] =
-        Layout::horizontal([Constraint::Length((area.width / 4).clamp(31, 44)), Constraint::Fill(1)]).areas(area);
+        Layout::horizontal([Constraint::Length((area.width / 10 * 3).clamp(36, 52)), Constraint::Fill(1)]).areas(area);
     let height = (app.snapshot.jobs.len() + 2).clamp(5, usize::from(area.height / 2)) as u16;
     let [jobs, executions] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(side);
-    lists::jobs(frame, jobs, app);
-    lists::executions(frame, executions, app);
+    jobs::draw(frame, jobs, app);
+    executions::draw(frame, executions, app);
     main(frame, rest, app);
 }
 
@@ -80,7 +106,7 @@ fn main(frame: &mut Frame, area: Rect, app: &App) {
         (None, View::Executions | View::Schedule) => {
             // The steps take what they need, and leave the detail at least its share.
             let is_reading = app.pane == Pane::Detail && app.tab != Tab::Detail;
-            let has_failed = app.snapshot.restart.is_some();
+            let has_failed = app.snapshot.advice.is_some();
             let share = match area.height {
                 ..14 => 0,
                 height if is_reading => height * 2 / 3,
@@ -88,7 +114,7 @@ fn main(frame: &mut Frame, area: Rect, app: &App) {
                 height => (height / 3).max(6),
             };
             let wanted = if share == 0 { usize::MAX } else { app.visible.len() + 3 };
-            let height = wanted.max(usize::from(area.height / 3)).min(usize::from(area.height - share)) as u16;
+            let height = wanted.min(usize::from(area.height - share)) as u16;
             let [steps, detail] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area);
             steps::draw(frame, steps, app);
             if share > 0 {

@@ -9,21 +9,21 @@ use ratatui::{
 };
 
 use super::{
-    chrome::hint,
     definition::diagnostics,
-    slot,
+    preview, slot,
     text::{cell, fit, gap, right, shifted, span, width, wrapped},
-    theme,
+    theme::{self, hint},
 };
 use crate::console::{
-    catalog::Parameter,
     commands::{Binding, SECTIONS},
     form::Form,
+    request::Verb,
     state::{App, Overlay},
 };
 
 const WIDTH: u16 = 78;
-const HELP_COLUMN: usize = 37;
+/// The widths of the help's two columns.
+const HELP_COLUMNS: [usize; 2] = [39, 35];
 
 struct Dialog {
     title: String,
@@ -39,6 +39,7 @@ pub(super) fn draw(frame: &mut Frame, body: Rect, app: &App) {
     let plain = |title: &str, lines, keys| Dialog { title: title.into(), lines, keys, cursor: None };
     let dialog = match &app.overlay {
         None | Some(Overlay::Prompt(..)) => return,
+        Some(Overlay::Preview(open)) => return preview::draw(frame, body, app, open),
         Some(Overlay::Help) => plain("Keys", help(room), hint("Esc", "close")),
         Some(Overlay::Refusal(why)) => plain("Refused", diagnostics(why, room), hint("Esc", "close")),
         Some(Overlay::Confirm(question)) => {
@@ -87,18 +88,14 @@ fn help(room: usize) -> Vec<Line<'static>> {
         };
         sections.iter().flat_map(section).skip(1).collect::<Vec<_>>()
     };
-    if room < 2 * HELP_COLUMN {
+    if room < HELP_COLUMNS.iter().sum() {
         return column(&[0, 1, 2, 3], 9).into_iter().map(Line::from).collect();
     }
-    let (left, right) = (column(&[0, 2], 6), column(&[1, 3], 9));
-    let half = |column: &[Vec<Span<'static>>], at: usize| fit(column.get(at).cloned().unwrap_or_default(), HELP_COLUMN);
-    (0..left.len().max(right.len())).map(|at| Line::from([half(&left, at), half(&right, at)].concat())).collect()
-}
-
-/// "date, required, identifying"
-pub(super) fn traits(param: &Parameter) -> String {
-    let traits = [(true, param.kind), (param.is_required, "required"), (param.is_identifying, "identifying")];
-    traits.iter().filter(|(holds, _)| *holds).map(|(_, word)| *word).collect::<Vec<_>>().join(", ")
+    let (left, right) = (column(&[0, 2], 9), column(&[1, 3], 6));
+    let half =
+        |column: &[Vec<Span<'static>>], at: usize, width| fit(column.get(at).cloned().unwrap_or_default(), width);
+    let line = |at| Line::from([half(&left, at, HELP_COLUMNS[0]), half(&right, at, HELP_COLUMNS[1])].concat());
+    (0..left.len().max(right.len())).map(line).collect()
 }
 
 fn fields(form: &Form, room: usize) -> Dialog {
@@ -122,11 +119,16 @@ fn fields(form: &Form, room: usize) -> Dialog {
             [cell(&name, label, if has_focus { theme::KEY } else { theme::PLAIN })].into_iter().chain(value),
         ));
         let about = param.description.as_ref().map(|text| format!(" · {}", text.trim())).unwrap_or_default();
-        lines.extend(wrapped(gap(label), &(traits(param) + &about), theme::FAINT, room));
+        lines.extend(wrapped(gap(label), &(param.traits() + &about), theme::FAINT, room));
         if let Some(error) = form.error.as_ref().filter(|_| has_focus) {
             lines.extend(wrapped(right("✗ ", label, theme::BAD), error, theme::BAD, room));
         }
     }
-    let keys = [hint("Enter", "start"), hint("Tab", "next"), hint("Esc", "cancel")].concat();
+    let keys = [
+        hint("Enter", if matches!(form.verb, Verb::Preview { .. }) { "preview" } else { "start" }),
+        hint("Tab", "next"),
+        hint("Esc", "cancel"),
+    ]
+    .concat();
     Dialog { title: form.title.clone(), lines, keys, cursor }
 }

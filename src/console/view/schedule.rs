@@ -10,11 +10,13 @@ use ratatui::{
 
 use super::{
     slot,
-    text::{cell, fit, gap, slot_time, span, width},
+    text::{cell, fit, gap, span, width},
     theme,
+    times::slot_time,
 };
 use crate::{
     console::{
+        commands::Pane,
         schedule_rows::{COMING_SLOTS, Health, ScheduleRow, strip},
         state::{App, Subject},
     },
@@ -37,6 +39,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let Some(selected) = rows.get(cursor) else { return frame.render_widget(Paragraph::new(nothing(app)), inner) };
 
     let window = app.viewports.schedules.window(rows.len(), inner.height.saturating_sub(1), Some(cursor));
+    app.clickables.add_rows(Rect { y: inner.y + 1, height: 1, ..inner }, Pane::Main, window.clone());
     let columns = Columns::fitting(app, &rows[window.clone()], usize::from(inner.width));
     let lines = window.map(|at| columns.line(app, rows[at], at == cursor));
     frame.render_widget(Paragraph::new([columns.header()].into_iter().chain(lines).collect::<Vec<_>>()), inner);

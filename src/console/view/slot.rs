@@ -11,8 +11,9 @@ use ratatui::{
 
 use super::{
     definition::diagnostics,
-    text::{fit, gap, slot_time, span, wrapped},
+    text::{fit, gap, span, wrapped},
     theme,
+    times::slot_time,
 };
 use crate::{
     console::{

@@ -10,15 +10,20 @@ use ratatui::{
 };
 
 use super::{
-    text::{cell, fit, gap, pairs, right, slot_time, span, width},
+    text::{cell, fit, gap, pairs, right, span, total_width, width},
     theme,
+    times::slot_time,
 };
 use crate::{
     console::{
-        state::{App, Pane, Subject},
+        commands::Pane,
+        state::{App, Subject},
         tree::{Absence, Row, RowState, counts},
     },
-    domain::text::{elapsed, grouped},
+    domain::{
+        StepExecution, Wait,
+        text::{elapsed, grouped},
+    },
 };
 
 const COUNT_HEADINGS: [&str; 4] = ["READ", "WRITE", "FILTER", "SKIP"];
@@ -75,10 +80,11 @@ impl Columns {
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let has_focus = app.pane == Pane::Main;
-    let inner = theme::pane(frame, area, title(app, usize::from(area.width)), has_focus);
+    let inner = theme::pane_of(frame, area, title(app, usize::from(area.width)), app, Pane::Main);
     let window = app.viewports.steps.window(app.visible.len(), inner.height.saturating_sub(1), Some(app.cursor));
+    app.clickables.add_rows(Rect { y: inner.y + 1, height: 1, ..inner }, Pane::Main, window.clone());
     let names: Vec<_> = window.clone().map(|at| name(app, app.visible[at])).collect();
-    let longest = names.iter().map(|name| name.iter().map(Span::width).sum()).max().unwrap_or(0);
+    let longest = names.iter().map(|name| total_width(name)).max().unwrap_or(0);
     let (columns, room) = (Columns::new(app, longest, usize::from(inner.width)), usize::from(inner.width));
 
     let mut lines = vec![heading(&columns)];
@@ -91,8 +97,10 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
         let spans = [name, beside_name.into_iter().chain([gap(1)]).collect(), cells(app, row, &columns)].concat();
         let width = if matches!(row.state, RowState::Decided(..)) { room } else { columns.table_width() };
         let mut spans = theme::row(spans, width, at == app.cursor, has_focus);
-        let last =
-            pass(row, columns.timeline).filter(|_| has_room_for_pass).or_else(|| timeline(app, row, columns.timeline));
+        let last = pass(row, columns.timeline)
+            .or_else(|| wait_beside_counts(row, columns.timeline))
+            .filter(|_| has_room_for_pass)
+            .or_else(|| timeline(app, row, columns.timeline));
         spans.extend([gap(1)].into_iter().chain(last));
         lines.push(Line::from(spans));
     }
@@ -120,7 +128,7 @@ fn title(app: &App, room: usize) -> Line<'static> {
     let has_own_exit = !execution.status.is_running() && execution.exit_status != execution.status.as_str();
     end.extend(has_own_exit.then(|| span(format!(" {}", execution.exit_status), theme::DECISION)));
     end.extend(filter);
-    let left = room.saturating_sub(6 + name.width() + end.iter().map(Span::width).sum::<usize>());
+    let left = room.saturating_sub(6 + name.width() + total_width(&end));
     let params = (!execution.params.is_empty() && left > 8).then(|| note(pairs(&execution.params)));
     let params = params.map(|params| cell(&params.content, params.width().min(left), theme::PLAIN));
     Line::from_iter([name].into_iter().chain(params).chain(end))
@@ -204,6 +212,14 @@ fn cells(app: &App, row: &Row, columns: &Columns) -> Vec<Span<'static>> {
         Some(step) if !status.is_running() && step.exit_status != status.as_str() => {
             spans.push(cell(&format!(" {}", step.exit_status), columns.counts_width(), theme::DECISION));
         }
+        Some(StepExecution { wait: Some(wait), .. }) => {
+            spans.push(cell(&waits_for(wait), columns.counts_width(), theme::WARNING))
+        }
+        None if row.parent.is_none()
+            && app.snapshot.execution.as_ref().is_some_and(|it| it.listener_error.is_some()) =>
+        {
+            spans.push(cell(" ! listener failed", columns.counts_width(), theme::WARNING));
+        }
         _ => spans.push(gap(columns.counts_width())),
     }
     let time = row.span.map(|(start, end)| (end.unwrap_or(app.now) - start).to_std().unwrap_or_default());
@@ -218,6 +234,16 @@ fn pass(row: &Row, room: usize) -> Option<Span<'static>> {
     let (long, short) = (format!("{pass}{percent}"), format!("pass {}/{}{percent}", pass.number, pass.count));
     let text = if width(&long) <= room { long } else { short };
     Some(cell(&text, width(&text).min(room), theme::ACCENT))
+}
+
+fn waits_for(wait: &Wait) -> String {
+    format!(" waits: {}", wait.what)
+}
+
+/// A step without counts has its wait in their place.
+fn wait_beside_counts(row: &Row, room: usize) -> Option<Span<'static>> {
+    let wait = row.step().filter(|step| step.progress.counts_items)?.wait.as_ref()?;
+    Some(cell(waits_for(wait).trim_start(), room, theme::WARNING))
 }
 
 /// When the row ran, on the scale of the whole execution, to half a column.

@@ -10,13 +10,16 @@ use ratatui::{
 use super::{
     detail,
     log::log_lines,
-    text::{cell, fit, gap, shifted, span, width, wrapped},
+    skips,
+    text::{cell, gap, span, width, wrapped},
     theme,
 };
 use crate::{
     console::{
-        state::{App, Pane, Subject, TABS, Tab},
+        commands::{Pane, TABS, Tab},
+        state::{App, Subject},
         tree::RowState,
+        viewport::Clickable,
     },
     domain::{
         Context,
@@ -25,14 +28,24 @@ use crate::{
 };
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
-    let inner = theme::pane(frame, area, title(app, area.width), app.pane == Pane::Detail).inner(Margin::new(1, 0));
+    let title = title(app, area.width);
+    let inner = theme::pane_of(frame, area, title.clone(), app, Pane::Detail).inner(Margin::new(1, 0));
+    // The tabs follow the step's name and a gap, and the title stands two columns in.
+    let edge = Rect { x: area.x + 2, width: area.width - 2, ..area };
+    for (at, tab) in (2..).zip(TABS) {
+        theme::make_clickable(app, edge, &title.spans[..at], &title.spans[at], Clickable::Tab(tab));
+    }
     let scrolled =
         |lines: Vec<Line<'static>>| lines[app.viewports.detail.window(lines.len(), inner.height, None)].to_vec();
     let (lines, note) = match app.tab {
         Tab::Detail => (scrolled(detail::lines(app, inner)), String::new()),
         Tab::Context => (scrolled(context(app, usize::from(inner.width))), String::new()),
         Tab::Skips | Tab::Log if !app.has_extra() => Default::default(),
-        Tab::Skips => skips(app, inner),
+        Tab::Skips => match app.skips() {
+            groups if !groups.is_empty() => skips::lines(app, &groups, inner),
+            _ if app.snapshot.skips.is_empty() => nothing(app, "Nothing was skipped."),
+            _ => nothing(app, "No match. Esc clears it."),
+        },
         Tab::Log => log(app, inner),
     };
     frame.render_widget(Paragraph::new(lines), inner);
@@ -75,41 +88,19 @@ fn nothing(app: &App, text: &str) -> (Vec<Line<'static>>, String) {
     (vec![Line::styled(text, theme::FAINT)], String::new())
 }
 
-/// Two lines for each: what was wrong, and the record.
-fn skips(app: &App, area: Rect) -> (Vec<Line<'static>>, String) {
-    let (skips, viewport) = (app.skips(), &app.viewports.detail);
-    if skips.is_empty() {
-        return nothing(
-            app,
-            if app.snapshot.skips.is_empty() { "Nothing was skipped." } else { "No match. Esc clears it." },
-        );
-    }
-    let selected = app.row().map(|row| &row.key);
-    let lines = viewport.window(skips.len(), (area.height / 2).max(1), None).flat_map(|at| {
-        let skip = skips[at];
-        let step = if Some(&skip.step) == selected { String::new() } else { format!("{} ", skip.step) };
-        let place = span(format!("{}:{}", skip.source, skip.line), theme::WARNING);
-        let what = vec![
-            span(step, theme::STRONG),
-            place,
-            span(format!(" {} ", skip.phase), theme::FAINT),
-            span(&skip.error, theme::PLAIN),
-        ];
-        let record = vec![gap(2), span(shorten(&skip.record, viewport.left + 1000), theme::FAINT)];
-        [what, record].map(|spans| Line::from(fit(shifted(spans, viewport.left), usize::from(area.width))))
-    });
-    let (shown, all) = (skips.len() as u64, app.skip_count());
-    let note = if shown < all { format!("{} of {} shown", grouped(shown), grouped(all)) } else { String::new() };
-    (lines.collect(), note)
-}
-
 fn log(app: &App, area: Rect) -> (Vec<Line<'static>>, String) {
     let (log, viewport) = (&app.snapshot.log, &app.viewports.detail);
     if log.lines.is_empty() {
         return nothing(app, "Nothing is logged.");
     }
-    let window = viewport.window(log.lines.len(), area.height, app.follows_log.then(|| log.lines.len() - 1));
-    let [last, all] = [window.end, log.lines.len()].map(|line| grouped((log.dropped + line) as u64));
+    let window = viewport.window(
+        log.lines.len(),
+        area.height,
+        app.log_cursor().filter(|_| app.follows_log || app.marked_line.is_some()),
+    );
+    app.clickables.add_rows(Rect { height: 1, ..area }, Pane::Detail, window.clone());
+    let [last, all] =
+        [app.log_cursor().unwrap_or(0) + 1, log.lines.len()].map(|line| grouped((log.dropped + line) as u64));
     let note = format!("{}line {last} of {all}", if app.follows_log { "following · " } else { "" });
     (log_lines(app, window, usize::from(area.width)), note)
 }

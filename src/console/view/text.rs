@@ -1,16 +1,12 @@
 //! Measures, cuts and wraps text by its width on the screen. All that users wrote comes through `span`.
 
-use chrono::{DateTime, Datelike, Utc};
 use ratatui::{
     style::Style,
     text::{Line, Span},
 };
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::{
-    console::state::App,
-    domain::{Context, Zone, text::printable},
-};
+use crate::domain::{Context, text::printable};
 
 pub(super) fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
     Span::styled(printable(text.as_ref()).into_owned(), style)
@@ -18,6 +14,10 @@ pub(super) fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
 
 pub(super) fn width(text: &str) -> usize {
     printable(text).width()
+}
+
+pub(super) fn total_width(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
 }
 
 pub(super) fn gap(width: usize) -> Span<'static> {
@@ -37,7 +37,7 @@ fn fitting(text: &str, width: usize) -> usize {
 
 /// Pads or cuts to exactly this width.
 pub(super) fn fit(spans: Vec<Span<'static>>, width: usize) -> Vec<Span<'static>> {
-    let is_cut = width > 0 && spans.iter().map(Span::width).sum::<usize>() > width;
+    let is_cut = width > 0 && total_width(&spans) > width;
     let (mut left, mut fitted) = (width - usize::from(is_cut), Vec::new());
     for span in spans {
         if span.width() > left {
@@ -114,34 +114,6 @@ pub(super) fn sparkline(values: &[Option<f64>]) -> String {
     let highest = values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
     let bar = |value: f64| ['▁', '▂', '▃', '▄', '▅', '▆'][((value / highest * 5.0).round() as usize).min(5)];
     values.iter().map(|value| value.map_or(' ', bar)).collect()
-}
-
-/// "today 02:10", "Dec 24 02:00" or, in another year, "2025-12-24".
-pub(super) fn when(app: &App, time: DateTime<Utc>) -> String {
-    let (time, now) = (app.settings.zone.clock(time), app.settings.zone.clock(app.now));
-    let format = match time.date_naive() {
-        day if day == now.date_naive() => "today %H:%M",
-        day if day.year() == now.year() => "%b %d %H:%M",
-        _ => "%Y-%m-%d",
-    };
-    time.format(format).to_string()
-}
-
-/// A slot in its job's zone, which is named if the console's is another: "Mon 02:00", "Dec 31 18:00 CET".
-pub(super) fn slot_time(app: &App, zone: Zone, time: DateTime<Utc>) -> String {
-    let (clock, today) = (zone.clock(time), zone.clock(app.now).date_naive());
-    let format = match (clock.date_naive() - today).num_days() {
-        0 => "today %H:%M",
-        1..=6 => "%a %H:%M",
-        -180..=180 => "%b %d %H:%M",
-        _ => "%Y-%m-%d",
-    };
-    let is_foreign = clock.offset() != app.settings.zone.clock(time).offset();
-    clock.format(format).to_string() + &if is_foreign { format!(" {}", zone.abbreviation(time)) } else { String::new() }
-}
-
-pub(super) fn clock(app: &App, time: DateTime<Utc>) -> String {
-    app.settings.zone.clock(time).format("%H:%M:%S").to_string()
 }
 
 pub(super) fn pairs(context: &Context) -> String {

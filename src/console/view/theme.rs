@@ -8,9 +8,13 @@ use ratatui::{
     widgets::{Block, BorderType},
 };
 
-use super::text::{fit, span};
+use super::text::{fit, span, total_width};
 use crate::{
-    console::state::Viewport,
+    console::{
+        commands::Pane,
+        state::App,
+        viewport::{Clickable, Viewport},
+    },
     domain::{
         Status,
         schedule::{Slot, SlotStatus},
@@ -70,6 +74,18 @@ pub(super) fn pane(frame: &mut Frame, area: Rect, title: Line<'static>, has_focu
     inner
 }
 
+/// The frame of a pane that can have the focus, which a click gives it.
+pub(super) fn pane_of(frame: &mut Frame, area: Rect, title: Line<'static>, app: &App, which: Pane) -> Rect {
+    app.clickables.add(area, Clickable::Pane(which));
+    pane(frame, area, title, app.pane == which)
+}
+
+/// Lets a part of a line be clicked. `before` is what the line has to its left.
+pub(super) fn make_clickable(app: &App, line: Rect, before: &[Span], part: &Span, clickable: Clickable) {
+    let x = line.x.saturating_add(total_width(before) as u16);
+    app.clickables.add(Rect { x, width: part.width() as u16, height: 1, ..line }.intersection(line), clickable);
+}
+
 /// A note on the right of a frame's lower edge.
 pub(super) fn footnote(frame: &mut Frame, area: Rect, note: Line<'static>) {
     label(frame, Rect { y: area.bottom().saturating_sub(1), height: 1, ..area }, note, true);
@@ -116,4 +132,9 @@ pub(super) fn title(name: &str, filter: &str) -> Line<'static> {
 
 pub(super) fn filter_mark(filter: &str) -> Option<Span<'static>> {
     (!filter.is_empty()).then(|| span(format!(" /{filter}"), WARNING))
+}
+
+/// A key, and what it does.
+pub(super) fn hint(key: &str, word: &str) -> Vec<Span<'static>> {
+    vec![span(format!(" {key}"), KEY), span(format!(" {word} "), PLAIN)]
 }

@@ -46,12 +46,13 @@ pub(super) struct Session {
 
 fn await_unless_stopped<T>(runtime: &Runtime, stop: &Stop, work: impl Future<Output = T>) -> Result<T> {
     runtime.block_on(async {
-        let (start, mut work) = (Instant::now(), pin!(work));
+        let (start, mut work, mut waiting) = (Instant::now(), pin!(work), None);
         loop {
             match timeout(Stop::POLL, &mut work).await {
                 Ok(done) => return Ok(done),
                 Err(_) => stop.check_waiting_since(start)?,
             }
+            waiting.get_or_insert_with(|| stop.waiting_for("the database, which is at work or waits for a lock"));
         }
     })
 }

@@ -17,6 +17,11 @@ static QUEUES: LazyLock<Mutex<HashMap<PathBuf, VecDeque<u64>>>> = LazyLock::new(
 static MOVED: Condvar = Condvar::new();
 static TICKETS: AtomicU64 = AtomicU64::new(0);
 
+/// What a step is said to wait for.
+pub(super) fn lock_on(file: &Path) -> String {
+    format!("the lock on {}", file.file_name().unwrap_or_default().display())
+}
+
 /// The right to use a file, until it is dropped.
 pub(super) struct Turn {
     file: PathBuf,
@@ -28,11 +33,13 @@ impl Turn {
         let turn = Self { file: file.into(), ticket: TICKETS.fetch_add(1, Ordering::Relaxed) };
         let (start, mut queues) = (std::time::Instant::now(), QUEUES.lock());
         queues.entry(file.into()).or_default().push_back(turn.ticket);
+        let mut waiting = None;
         while queues.get(file).and_then(VecDeque::front) != Some(&turn.ticket) {
             if let Err(stopped) = stop.check_waiting_since(start) {
                 drop(queues);
                 return Err(stopped);
             }
+            waiting.get_or_insert_with(|| stop.waiting_for(&format!("{}, which another step holds", lock_on(file))));
             MOVED.wait_for(&mut queues, Stop::POLL);
         }
         drop(queues);

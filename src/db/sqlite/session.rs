@@ -13,7 +13,12 @@ use rusqlite::{
     hooks::{AuthAction, AuthContext, Authorization},
 };
 
-use super::{functions, queue::Turn, times, values::Storage};
+use super::{
+    functions,
+    queue::{Turn, lock_on},
+    times,
+    values::Storage,
+};
 use crate::{
     db::{
         driver::{ConnectOptions, refused_at_commit},
@@ -80,7 +85,9 @@ impl Session {
         connection.pragma_update(None, "wal_autocheckpoint", WAL_PAGES)?;
         let busy_since = Arc::new(Mutex::new(Instant::now()));
         let (waiting, working, since) = (stop.clone(), stop.clone(), busy_since.clone());
+        let lock = format!("{}, which another program holds", lock_on(file));
         connection.busy_handler(Some(move |tries: i32| {
+            let _waiting = waiting.waiting_for(&lock);
             let pause = Duration::from_millis(2);
             std::thread::sleep(pause);
             !waiting.is_requested() && pause * tries.unsigned_abs() < BUSY_TIMEOUT

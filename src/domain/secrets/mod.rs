@@ -84,7 +84,10 @@ impl Secrets {
     }
 
     pub fn mask_failure(&self, failure: &Failure) -> Failure {
-        Failure { hints: failure.hints.iter().map(|hint| self.mask(hint)).collect(), ..failure.clone() }
+        let mut masked = failure.clone();
+        let source = masked.line.as_mut().map(|line| &mut line.source);
+        masked.hints.iter_mut().chain(source).for_each(|text| *text = self.mask(text));
+        masked
     }
 
     pub fn mask_context(&self, context: &Context) -> Context {

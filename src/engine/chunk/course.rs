@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     definition::Step,
-    domain::{At, Error, ErrorKind, Pass, Result, crash_point, guard},
+    domain::{At, Error, ErrorKind, LineOrigin, Pass, Result, crash_point, guard},
     engine::{
         journal::{Request, Urgency},
         publication::Publication,
@@ -91,6 +91,9 @@ impl Course<'_, '_> {
                 // What can't be resumed is read again from its start.
                 Err(setback) if !plan.is_resumable() => return Err(Setback::Lost(setback.error().clone())),
                 Ok(()) if !writes => crash_point("pass-ended"),
+                Err(setback) if matches!(plan.input, PassInput::Merge(..)) && !self.ledger.is_atomic => {
+                    return Err(setback.map(|error| error.with_line_from(LineOrigin::Spilled)));
+                }
                 ended => return ended,
             }
         }

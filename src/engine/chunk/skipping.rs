@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    domain::{Error, ErrorKind, Remedy, Result, text::grouped},
+    domain::{Error, ErrorKind, Remedy, Result, SourceLine, text::grouped},
     item::{SkipPolicy, StepContext, writer::target_path},
 };
 
@@ -42,8 +42,8 @@ impl Skipping {
     }
 
     /// Whether an error may be skipped after so many others. If not, the error that fails the step.
-    pub fn allow(&self, error: &Error, skips_before: u64, place: impl FnOnce() -> String) -> Result<()> {
-        let refused = || error.clone().at(place());
+    pub fn allow(&self, error: &Error, skips_before: u64, place: impl FnOnce() -> SourceLine) -> Result<()> {
+        let refused = || error.clone().at_line(place());
         match (self.limit, self.forbidden) {
             (None, _) => Err(refused()),
             (_, Some(reason)) => Err(refused().noting(reason)),

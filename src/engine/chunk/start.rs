@@ -86,6 +86,7 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     needs.refuse_overwrites(rejects.as_deref())?;
     claim(attempt, context.targets.to_vec())?;
 
+    attempt.note_targets(context, writers.tables.iter().map(|(_, table)| table.target_name()));
     attempt.update(|record| record.progress.skip_limit = options.skipping.limit());
     if is_atomic && stored.commit.is_none() {
         // What earlier executions tried counts for nothing.

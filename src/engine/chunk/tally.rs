@@ -24,7 +24,7 @@ pub(super) fn add_up(portion: &Portion, names: &[String], before: &Context) -> R
             let added = add(total, &term.value).or_else(|_| add(&total.as_decimal().into(), &term.value));
             *total = added.map_err(|error| {
                 let error = error.with_kind(ErrorKind::Fatal).at(format_args!("the sum `{}`", names[term.sum]));
-                error.at(slice.batch.place(term.row))
+                error.at_line(slice.batch.place(term.row))
             })?;
         }
     }

@@ -37,6 +37,14 @@ impl Setback {
         let (Self::NotHandedOver(error) | Self::Clean(error) | Self::Lost(error)) = self;
         error
     }
+
+    pub fn map(self, change: impl FnOnce(Error) -> Error) -> Self {
+        match self {
+            Self::NotHandedOver(error) => Self::NotHandedOver(change(error)),
+            Self::Clean(error) => Self::Clean(change(error)),
+            Self::Lost(error) => Self::Lost(change(error)),
+        }
+    }
 }
 
 /// How far a portion reaches.

@@ -152,6 +152,7 @@ fn work(assignment: Assignment, registry: &Registry, uplink: &Arc<Uplink>, stop:
         supervisor: Arc::default(),
         listeners: registry.listeners.clone(),
         logs: Default::default(),
+        waits: Default::default(),
         attempt,
         abort: Stop::default(),
         host: None,
@@ -164,7 +165,7 @@ fn work(assignment: Assignment, registry: &Registry, uplink: &Arc<Uplink>, stop:
         threads.spawn(move || {
             let mut pinged = Instant::now();
             while ended.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
-                run.logs.flush();
+                run.store_news();
                 if pinged.elapsed() > PING_EVERY && uplink.send(&FromWorker::Ping, None).is_ok() {
                     pinged = Instant::now();
                 }

@@ -7,7 +7,7 @@ use super::{
     stage::{Effect, PureStage},
 };
 use crate::{
-    domain::{At, Error, ErrorKind, Result, Value},
+    domain::{At, Error, ErrorKind, LineOrigin, Result, Value},
     expr::{Compiled, Expression, FromText, Scope, Templated},
     item::{
         Checkpoint, Fields, Row, RowMut, StepContext,
@@ -132,6 +132,10 @@ impl Options {
     }
 
     pub(super) fn load(&self, step: &StepContext, fields: &mut Fields) -> Result<Lookup> {
+        self.read_table(step, fields).map_err(|error| error.with_line_from(LineOrigin::LookUp))
+    }
+
+    fn read_table(&self, step: &StepContext, fields: &mut Fields) -> Result<Lookup> {
         let mut source = self.read.source(&step.apart()).at("look-up")?;
         let theirs = source.open(&Checkpoint::default(), Pace::unchecked()).at("look-up")?.fields;
         let loaded = self.compile(step.scope(), fields, &theirs).and_then(|mut lookup| {
@@ -178,9 +182,9 @@ impl Lookup {
         for record in 0..records.len() {
             let added = match records.refusals(record..record + 1) {
                 [(_, refusal)] => Err(refusal.error.clone()),
-                _ => self.add_row(&Row::of_record(records, record), || records.place(record)),
+                _ => self.add_row(&Row::of_record(records, record), || records.place(record).to_string()),
             };
-            added.map_err(|error| error.at(records.place(record)))?;
+            added.map_err(|error| error.at_line(records.place(record)))?;
         }
         Ok(())
     }

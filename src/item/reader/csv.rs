@@ -133,7 +133,8 @@ impl CsvRows {
         let preamble = file.window()[..header.start].to_string();
         file.consume(header.start);
         let place = file.place();
-        file.check_encoding(0..header.record.end).map_err(|error| error.with_kind(ErrorKind::Fatal)).at(&place)?;
+        file.check_encoding(0..header.record.end)
+            .map_err(|error| error.with_kind(ErrorKind::Fatal).at_line(place.clone()))?;
         file.consume(header.record.next);
 
         let widths = RowWidths::survey(self.syntax, file, header.names.len());
@@ -147,7 +148,7 @@ impl CsvRows {
         if self.columns.is_empty() {
             self.columns = self.typing.columns(&header.names).into();
         }
-        self.positions = positions_in(&header.names, &self.columns).at(&place)?;
+        self.positions = positions_in(&header.names, &self.columns).map_err(|error| error.at_line(place))?;
         Ok(preamble)
     }
 
@@ -232,7 +233,7 @@ impl Parser for CsvRows {
             records.add(start..start, line, Phase::Read, |item| {
                 let first_cell = item.mark();
                 let Some((record, is_filled)) = self.fill_quickly(text, &mut splitter, item) else {
-                    return Err(Error::fatal("the record has no end").at(cutting.place(line)));
+                    return Err(Error::fatal("the record has no end").at_line(cutting.place(line)));
                 };
                 next_line += record.inner_lines + 1;
                 item.set_raw(start..record.end);

@@ -6,7 +6,7 @@ use super::{
     text_file::{MAX_RECORD_BYTES, TextFile},
     typing::{HEADER_SEARCH_LINES, Typing, header_names},
 };
-use crate::domain::{At, Error, Result};
+use crate::domain::{At, Error, Result, SourceLine};
 
 const USUAL_DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many rows, within how many bytes, tell whether rows end in a delimiter.
@@ -95,10 +95,12 @@ impl Search<'_> {
                 delimiters = vec![self.delimiter.unwrap_or(*announced)];
             } else if !line.chars().all(|c| is_filler(c) || self.delimiter.map(char::from) == Some(c)) {
                 let line_number = file.line + count_line_breaks(&file.window().as_bytes()[..start]);
-                let place = format!("{}, line {line_number}", file.name);
                 let holds_nul = line.contains('\0');
                 let splits = self.splits(file, start, &delimiters)?;
-                match self.choose(splits, holds_nul).at(place)? {
+                match self
+                    .choose(splits, holds_nul)
+                    .map_err(|error| error.at_line(SourceLine::new(&file.name, line_number)))?
+                {
                     Some(row) if self.fits(&row) => return Ok(Some(row)),
                     Some(row) => nearest = [nearest, Some(row)].into_iter().flatten().reduce(|a, b| self.nearer(a, b)),
                     None => {}

@@ -323,9 +323,9 @@ pub(super) fn quote_error(fault: Fault, record: &RecordSpan, text: &str, cutting
         Fault::TextAfterQuote if last == line => Error::parse("text follows a closing quote"),
         Fault::TextAfterQuote => {
             Error::fatal(format_args!("a quote opens here and runs on to a stray quote by line {last}"))
-                .at(cutting.place(line))
+                .at_line(cutting.place(line))
         }
-        Fault::OpenQuote => Error::fatal("a quote is still open at the end of the file").at(cutting.place(line)),
+        Fault::OpenQuote => Error::fatal("a quote is still open at the end of the file").at_line(cutting.place(line)),
     };
     match text.contains("\\\"") {
         true => error.hint("if a backslash escapes quotes in this file, set `escape: \\`"),

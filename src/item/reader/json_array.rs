@@ -67,7 +67,7 @@ pub(super) fn elements(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
 pub(super) fn open(file: &mut TextFile) -> Result<()> {
     if skip_space(file)? != Some(b'[') {
         let error = Error::fatal("`json` reads one array of objects").hint("for an object on each line use `jsonl`");
-        return Err(error.at(file.place()));
+        return Err(error.at_line(file.place()));
     }
     file.consume(1);
     skip_space(file).map(drop)
@@ -117,11 +117,11 @@ fn require_end(file: &mut TextFile) -> Result<()> {
         file.fill()?;
     }
     let error = Error::fatal("text follows the end of the array").hint("for several values, use the `jsonl` reader");
-    Err(error.at(file.place()))
+    Err(error.at_line(file.place()))
 }
 
 fn broken(file: &mut TextFile, at: usize) -> Error {
     file.consume(at);
     Error::fatal("the array breaks off here: a `,`, a quote or its `]` is missing or stray, or the file is cut short")
-        .at(file.place())
+        .at_line(file.place())
 }

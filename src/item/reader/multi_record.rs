@@ -10,7 +10,7 @@ use super::{
     text_reader::{Format, Parser},
 };
 use crate::{
-    domain::{Context, Error, ErrorKind, Phase, Result, Value, text::shorten},
+    domain::{Context, Error, ErrorKind, Phase, Result, SourceLine, Value, text::shorten},
     item::{Fields, records::Records},
 };
 
@@ -82,9 +82,9 @@ fn carry(kind: &Kind, values: &mut Vec<Value>, carried: &mut [Value<'static>]) {
 
 /// A record that isn't an item can't be skipped: the items after it would go to the wrong owner, or totals be missed.
 #[cold]
-fn unskippable(error: Error, kind: &Kind, place: String) -> Error {
+fn unskippable(error: Error, kind: &Kind, place: SourceLine) -> Error {
     match error.is_skippable() {
-        true => error.with_kind(ErrorKind::Fatal).at(format_args!("{place}: the `{}` record is bad", kind.name)),
+        true => error.with_kind(ErrorKind::Fatal).at(format_args!("the `{}` record is bad", kind.name)).at_line(place),
         false => error,
     }
 }

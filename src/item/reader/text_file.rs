@@ -10,7 +10,7 @@ use super::{
     lines::{after_line_break, count_line_breaks, is_filler, joined_lines},
 };
 use crate::{
-    domain::{At, Error, Result},
+    domain::{At, Error, Result, SourceLine},
     store::Input,
 };
 
@@ -50,7 +50,7 @@ impl Cutting {
     #[inline]
     pub fn check(&self, record: std::ops::Range<usize>, line: u64) -> Result<()> {
         if record.len() > MAX_RECORD_BYTES {
-            return Err(too_long().at(self.place(line)));
+            return Err(too_long().at_line(self.place(line)));
         }
         if self.malformed.is_empty() {
             return Ok(());
@@ -61,8 +61,8 @@ impl Cutting {
         }
     }
 
-    pub fn place(&self, line: u64) -> String {
-        format!("{}, line {line}", self.name)
+    pub fn place(&self, line: u64) -> SourceLine {
+        SourceLine::new(&self.name, line)
     }
 }
 
@@ -170,8 +170,8 @@ impl TextFile {
         cutting
     }
 
-    pub fn place(&self) -> String {
-        format!("{}, line {}", self.name, self.line)
+    pub fn place(&self) -> SourceLine {
+        SourceLine::new(&self.name, self.line)
     }
 
     /// Widens the window, at least doubling it so that a long record is scanned in linear time.
@@ -231,7 +231,7 @@ impl TextFile {
     }
 
     pub fn check_length(&self, record_bytes: usize) -> Result<()> {
-        if record_bytes <= MAX_RECORD_BYTES { Ok(()) } else { Err(too_long().at(self.place())) }
+        if record_bytes <= MAX_RECORD_BYTES { Ok(()) } else { Err(too_long().at_line(self.place())) }
     }
 
     /// Where the last `footer_lines` lines that aren't empty begin, of what has been read so far.

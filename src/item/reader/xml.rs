@@ -27,7 +27,7 @@ use super::{
     typing::{Typing, fields_of, require_text_types},
 };
 use crate::{
-    domain::{At, Error, ErrorKind, Result, Type, text::excerpt},
+    domain::{At, Error, ErrorKind, Result, SourceLine, Type, text::excerpt},
     expr::{FromText, Templated},
     item::{Fields, StepContext},
 };
@@ -174,7 +174,8 @@ impl Format for Xml {
 
     fn begin(&mut self, file: &mut TextFile) -> Result<String> {
         if self.obeys_declaration {
-            let declared = declared_encoding(&file.first_bytes(DECLARATION_BYTES)?).at(file.place())?;
+            let declared = declared_encoding(&file.first_bytes(DECLARATION_BYTES)?)
+                .map_err(|error| error.at_line(file.place()))?;
             file.set_encoding(declared);
         }
         self.document = Document::default();
@@ -201,7 +202,7 @@ impl Format for Xml {
         let mut found = std::mem::take(&mut self.gatherer.found);
         if let Some((at, error)) = fault {
             let line = file.line + count_line_breaks(&file.window().as_bytes()[..at]);
-            self.failure = Some(error.with_kind(ErrorKind::Fatal).at(format_args!("{}, line {line}", file.name)));
+            self.failure = Some(error.with_kind(ErrorKind::Fatal).at_line(SourceLine::new(&file.name, line)));
             found.items.retain(|item| item.record.end <= at);
         }
         let length = if self.failure.is_some() { found.items.last().map_or(0, |item| item.record.end) } else { place };

@@ -173,7 +173,7 @@ impl Differences {
         let names = listing(self.key_names.iter().map(String::as_str));
         Error::fatal(format_args!("changes: the key {names} is repeated in {side}: an earlier record has {shown} too"))
             .hint("the key must be unique on both sides")
-            .at(repeat.place())
+            .at_line(repeat.place())
     }
 }
 
@@ -189,7 +189,9 @@ impl ItemReader for Differences {
         shown.unpack(self.columns.len(), item)?;
         match order {
             Ordering::Less => item.push("added"),
-            Ordering::Equal if self.are_same(&now, &then).map_err(|error| error.at("changes").at(now.place()))? => {
+            Ordering::Equal
+                if self.are_same(&now, &then).map_err(|error| error.at("changes").at_line(now.place()))? =>
+            {
                 item.filter()
             }
             Ordering::Equal => item.push("changed"),

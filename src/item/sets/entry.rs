@@ -9,7 +9,7 @@ use super::{
     spill::Layout,
 };
 use crate::{
-    domain::{At, Result, Value},
+    domain::{At, Result, SourceLine, Value},
     expr::{Compiled, Expression, Scope, Templated},
     item::{
         Encoder, Fields, Item, NewItem, Row,
@@ -133,11 +133,10 @@ impl<'a> Packed<'a> {
         Ok((0..width).map(move |_| or_unreadable(packed.value(record))))
     }
 
-    /// "orders.csv, line 26"
-    pub fn place(&self) -> String {
+    pub fn place(&self) -> SourceLine {
         let mut packed = Unpacker(self.0);
         let line = packed.count().unwrap_or_default();
-        format!("{}, line {line}", packed.text().unwrap_or_default())
+        SourceLine::new(packed.text().unwrap_or_default(), line)
     }
 }
 

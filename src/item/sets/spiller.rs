@@ -78,7 +78,7 @@ impl Spiller {
                         before.name()
                     );
                     let error = Error::fatal(fault).hint("give it one type, with CAST or the reader's `types`");
-                    return Err(error.at(batch.place(share.row(place))));
+                    return Err(error.at_line(batch.place(share.row(place))));
                 }
                 *known = Class::from_code(*code);
             }

@@ -121,6 +121,12 @@ impl Rows for WrittenRows<'_> {
 }
 
 impl TableWriter {
+    /// "table orders in shop.db"
+    pub fn target_name(&self) -> String {
+        let table = self.table.as_ref().map(|table| format!("table {table} in ")).unwrap_or_default();
+        format!("{table}{}", self.address)
+    }
+
     /// Learns the item's fields, and gives the names of those that it will write.
     pub fn begin(&mut self, fields: &Fields) -> Result<Vec<String>> {
         let fields = &self.selection.of(fields)?;

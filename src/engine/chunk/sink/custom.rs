@@ -54,7 +54,7 @@ impl Sink for CustomSink {
             match staging.tries.persist(&self.context, || component.write(&batch.item(row, fields))) {
                 Ok(()) => {}
                 Err(error) if error.is_skippable() => refused.push((number, error)),
-                Err(error) => return Err(no_more_tries(error).at(batch.place(row))),
+                Err(error) => return Err(no_more_tries(error).at_line(batch.place(row))),
             }
         }
         refused.into_iter().for_each(|(row, error)| portion.refuse(row, error));

@@ -55,7 +55,7 @@ pub(super) fn refuse_or_fail(
             match take(share.bytes(place..place + 1)) {
                 Ok(()) => {}
                 Err(error) if error.is_skippable() => refused.push((offset + share.row(place), error)),
-                Err(error) => return Err(error.at(batch.place(share.row(place)))),
+                Err(error) => return Err(error.at_line(batch.place(share.row(place)))),
             }
         }
     }

@@ -60,7 +60,7 @@ impl TableSink {
             portion.taken_by(*writer, portion.rows.clone()).try_for_each(|(batch, row, number)| {
                 match table.check(&batch.row(row)) {
                     Err(error) if error.is_skippable() => refused.push((number, error)),
-                    checked => checked.map_err(|error| error.at(batch.place(row)))?,
+                    checked => checked.map_err(|error| error.at_line(batch.place(row)))?,
                 }
                 Result::<()>::Ok(())
             })?;

@@ -122,7 +122,7 @@ impl SpooledSheet {
                 [(_, refusal)] => Err(refusal.error.clone()),
                 _ => self.take(&Row::of_record(records, record).named(fields)),
             };
-            taken.map_err(|error| error.at(records.place(record)))
+            taken.map_err(|error| error.at_line(records.place(record)))
         })
     }
 
