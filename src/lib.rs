@@ -34,6 +34,8 @@ mod definition;
 mod domain;
 mod engine;
 mod expr;
+#[cfg(feature = "network")]
+mod http;
 mod item;
 mod process;
 mod repository;

@@ -2,6 +2,7 @@ use std::{
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
@@ -40,6 +41,8 @@ struct Details {
     hints: Vec<String>,
     remedy: Option<Remedy>,
     line: Option<SourceLine>,
+    /// How long the other side has asked to be left alone.
+    retry_after: Option<Duration>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -56,8 +59,8 @@ impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        let message = message.to_string();
-        Self(Box::new(Details { kind, message, hints: Vec::new(), remedy: None, line: None, source: None }))
+        let (message, hints) = (message.to_string(), Vec::new());
+        Self(Box::new(Details { kind, message, hints, remedy: None, line: None, retry_after: None, source: None }))
     }
 
     /// A record that can't be read. Skippable.
@@ -125,6 +128,16 @@ impl Error {
 
     pub(crate) fn remedy(&self) -> Option<Remedy> {
         self.0.remedy
+    }
+
+    #[cfg(feature = "network")]
+    pub(crate) fn with_retry_after(mut self, time: Option<Duration>) -> Self {
+        self.0.retry_after = time;
+        self
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
     }
 
     pub(crate) fn interrupted() -> Self {

@@ -7,6 +7,7 @@ mod error;
 mod execution;
 mod failure;
 pub(crate) mod formatting;
+mod json_path;
 mod metrics;
 pub(crate) mod outline;
 pub(crate) mod parse;
@@ -31,6 +32,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use execution::{Decision, JobExecution, Skip, StepExecution};
 pub(crate) use execution::{LogEntry, Pass, Phase, Progress, TimeSpent, Warning, now, stamp};
 pub(crate) use failure::{Failure, FailureKind};
+pub(crate) use json_path::json_at;
 pub use metrics::Metrics;
 pub(crate) use parse::{Conventions, DeclaredType, parse_date_as, parse_timestamp_as, round_to};
 pub(crate) use secrets::{

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, time::Duration};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 /// Names match without regard to case, outer spaces, or space, `-` and `_`.
 pub(crate) fn name_key(name: &str) -> String {
     let unify = |c: char| if c == '-' || c.is_whitespace() { '_' } else { c };
@@ -62,6 +64,12 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 /// `printable` for text of several lines.
 pub(crate) fn printable_lines(text: &str) -> String {
     text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// Encodes all but letters, digits and `-._~`, so that the text is one piece of a URL's path or query.
+pub(crate) fn percent_encoded(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// Two lower-case digits for each byte.

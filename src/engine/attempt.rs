@@ -1,6 +1,6 @@
 //! The record of one step execution while it runs.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -82,6 +82,16 @@ impl Attempt {
         place.env.extend(env);
         let context = place.context(&self.name, self.log.clone(), &stop.telling(&self.waits), self.values.clone());
         (place, context)
+    }
+
+    /// Where the step can keep a file or a folder of that name over its restarts.
+    pub fn scratch_path(&self, name: &str) -> Result<PathBuf> {
+        let run = &self.place.run;
+        // The job's folder is the one that a remote worker is known to share with its coordinator.
+        let Some(host) = &run.host else { return Ok(run.job.folder().join(format!(".{name}"))) };
+        let mut beside = std::path::absolute(host.operator.repository.path())?.into_os_string();
+        beside.push("-scratch");
+        Ok(PathBuf::from(beside).join(name))
     }
 
     pub fn record(&self) -> StepExecution {

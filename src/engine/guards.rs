@@ -68,8 +68,8 @@ pub(crate) fn check_renamed(tables: &Tables, earlier: &JobExecution, outline: &O
     let gone = writers.iter().map(|name| StepPath(name).id()).find(|id| old_ids.contains(id) && !step_ids.contains(id));
     Ok(match gone.filter(|_| !step_ids.is_subset(&old_ids)) {
         Some(id) => Err(OperatorError::refused(format_args!(
-            "`{id}` has committed to a database, and its id has changed or is gone; under a new id it would start \
-             from scratch and repeat its rows, so change the id back, or add --force"
+            "`{id}` has committed to a database or sent requests, and its id has changed or is gone; under a new id \
+             it would start from scratch and repeat them, so change the id back, or add --force"
         ))),
         None => Ok(()),
     })

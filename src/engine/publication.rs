@@ -205,6 +205,9 @@ pub(super) struct Scratch {
     /// Those that hold its spills, and nothing else.
     #[serde(default)]
     pub folders: Vec<PathBuf>,
+    /// Of the items that it has sent. It is needed even if nothing has been committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<PathBuf>,
 }
 
 impl Scratch {
@@ -229,6 +232,7 @@ impl Scratch {
     /// With the lock files that killed runs have left. Taking a claim and dropping it leaves a live run's alone.
     pub fn remove_all(&self) {
         self.remove_files();
+        self.journal.iter().for_each(|journal| drop(fs::remove_file(journal)));
         let locked = self.targets.iter().filter(|target| beside(target, "lock").exists());
         locked.for_each(|target| drop(Claim::take(target)));
     }

@@ -91,7 +91,9 @@ impl Launch<'_> {
             if !writers.is_empty() && !restart.force {
                 let steps = listing(writers.iter().map(String::as_str));
                 let advice = "starting from scratch removes no rows, so clear them if need be, and add --force";
-                return Ok(Err(OperatorError::refused(format_args!("{steps} has committed to a database; {advice}"))));
+                return Ok(Err(OperatorError::refused(format_args!(
+                    "{steps} has committed to a database or sent requests; {advice}"
+                ))));
             }
             superseded.extend(
                 self.tables

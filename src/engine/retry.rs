@@ -7,6 +7,9 @@ use crate::{
     item::StepContext,
 };
 
+/// A server that asks for a longer pause is not waited for.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
 /// The tries that are left for one piece of work. A copy starts afresh.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tries {
@@ -28,21 +31,27 @@ impl Tries {
 
     /// Waits before the next try, or gives the error back if there is none.
     pub fn wait(&mut self, error: Error, step: &StepContext) -> Result<()> {
+        let asked = error.retry_after().unwrap_or_default();
         match self.used {
             _ if error.kind() == ErrorKind::Interrupted || step.is_stopping() => return Err(error),
             0 if self.limit == 0 => return Err(error),
             used if used >= self.limit => {
                 return Err(error.noting(format_args!("gave up after {}", counted(used + 1, "attempt"))));
             }
+            _ if asked > MAX_RETRY_AFTER => {
+                let asked = humantime::format_duration(asked);
+                return Err(error.noting(format_args!("the server asks for a pause of {asked}, which is over an hour")));
+            }
             _ => self.used += 1,
         }
+        let pause = self.backoff.max(asked);
         step.log(format_args!(
             "{error}; retry {} of {} in {}",
             self.used,
             self.limit,
-            humantime::format_duration(self.backoff)
+            humantime::format_duration(pause)
         ));
-        step.stop.sleep_for(&format!("the back-off before retry {} of {}", self.used, self.limit), self.backoff)?;
+        step.stop.sleep_for(&format!("the back-off before retry {} of {}", self.used, self.limit), pause)?;
         self.backoff = self.backoff.saturating_mul(2);
         Ok(())
     }

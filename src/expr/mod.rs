@@ -60,6 +60,11 @@ impl Expression {
         self.names().into_iter().any(|(name, _)| is_wanted(name))
     }
 
+    /// Whether it differs from one item to the next.
+    pub fn uses_item(&self) -> bool {
+        self.uses(|name| matches!(name, Name::Bare(_) | Name::Source(_)))
+    }
+
     pub fn compile(&self, scope: &dyn Scope, fields: &dyn FieldNames) -> Result<Compiled> {
         Compiled::new(self, scope, fields).at(format_args!("in `{self}`"))
     }

@@ -80,6 +80,11 @@ impl Batch {
         self.rows.list[row].0 as usize
     }
 
+    /// Whether the row is the first of its record.
+    pub fn begins_record(&self, row: usize) -> bool {
+        within(&self.rows.further, row..row + 1).is_empty()
+    }
+
     /// How many of the rows come from records before this one.
     pub fn rows_before(&self, record: usize) -> usize {
         self.rows.list.partition_point(|row| (row.0 as usize) < record)

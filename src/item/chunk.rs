@@ -49,7 +49,9 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    pub const ATOMIC_CUSTOM_WRITER: &'static str =
+    const ATOMIC_HTTP_WRITER: &'static str =
+        "an `atomic` step can't take back what the `http` writer has sent; send in a step of its own";
+    const ATOMIC_CUSTOM_WRITER: &'static str =
         "an `atomic` step can't take back what a custom writer has done; write to a table or a file";
 
     /// The key in the step context for the number of files that `split` has made.
@@ -65,6 +67,19 @@ impl Chunk {
 
     pub fn has_custom_writer(&self) -> bool {
         self.write.iter().any(|route| matches!(route.writer.options, Writer::Use(_)))
+    }
+
+    pub fn http_writers(&self) -> usize {
+        self.write.iter().filter(|route| matches!(route.writer.options, Writer::Http(_))).count()
+    }
+
+    /// Why the step can't be `atomic`.
+    pub fn check_atomic(&self) -> Result<(), &'static str> {
+        match () {
+            () if self.has_custom_writer() => Err(Self::ATOMIC_CUSTOM_WRITER),
+            () if self.http_writers() > 0 => Err(Self::ATOMIC_HTTP_WRITER),
+            () => Ok(()),
+        }
     }
 
     fn has_split(&self) -> bool {
@@ -105,7 +120,13 @@ impl Chunk {
             () if self.has_split() && self.sums.contains_key(Self::FILE_COUNT) => {
                 Err("`file_count` is the number of split files; give the sum another name")
             }
-            () if is_atomic && self.has_custom_writer() => Err(Self::ATOMIC_CUSTOM_WRITER),
+            () if self.http_writers() > 1 => {
+                Err("a step can have only one `http` writer, since neither could be undone; use a step for each")
+            }
+            () if self.http_writers() > 0 && self.write.iter().any(|route| route.writer.options.db().is_some()) => {
+                Err("the `http` writer can't be undone when a `sql` writer rolls back; use a step for each")
+            }
+            () if is_atomic => self.check_atomic(),
             () => Ok(()),
         }
     }

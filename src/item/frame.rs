@@ -16,7 +16,7 @@ pub(crate) trait Block: Send + Sync {
     /// The reader's checkpoint after so many of the records.
     fn position_after(&self, records: &Records, count: usize) -> serde_json::Result<Json>;
 
-    fn fraction_after(&self, records: &Records, count: usize) -> f64;
+    fn fraction_after(&self, records: &Records, count: usize) -> Option<f64>;
 }
 
 /// Where a reader stood after some record.
@@ -79,9 +79,6 @@ impl Frame {
         let frame = self.clone();
         let position =
             move || frame.block.as_ref().map_or(Ok(Json::Null), |block| block.position_after(&frame.records, count));
-        Some(Bookmark {
-            checkpoint: Checkpoint::lazy(position),
-            fraction: Some(block.fraction_after(&self.records, count)),
-        })
+        Some(Bookmark { checkpoint: Checkpoint::lazy(position), fraction: block.fraction_after(&self.records, count) })
     }
 }

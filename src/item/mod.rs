@@ -22,6 +22,7 @@ pub(crate) mod sets;
 mod step_context;
 mod take;
 mod view;
+mod web;
 pub(crate) mod writer;
 
 pub(crate) use batch::{Batch, Rows};

@@ -9,9 +9,9 @@ use serde::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::path_pattern::stand_in;
+use super::{path_pattern::stand_in, web};
 use crate::{
-    domain::{Error, Result, without_postgres_passwords},
+    domain::{Error, Result, mask_passwords, without_postgres_passwords},
     expr::{FromText, Scope, Template, Templated},
 };
 
@@ -29,14 +29,15 @@ impl Sourced<()> {
 
 impl<T> Sourced<T> {
     /// Stands for the options with their templates filled in. Stored in checkpoints, so its recipe is fixed.
-    /// What may change between executions is left out: a password, a footer, and a layout's headers.
+    /// What may change between executions is left out: a password, a footer, a layout's headers, and the manner of requests.
     pub fn fingerprint(&self, scope: &dyn Scope) -> Result<u64> {
         let mut all = String::new();
         let is_of_layout = |path: &str| path.starts_with("/text/") || path.starts_with("/xml/");
         let may_change = |path: &str| path.ends_with("/footer") || (is_of_layout(path) && path.ends_with("/header"));
-        for (path, text) in self.scalars.iter().filter(|(path, _)| !may_change(path)) {
+        for (path, text) in self.scalars.iter().filter(|(path, _)| !may_change(path) && !web::may_change(path)) {
             let template = text.parse::<Template>().ok().filter(|_| !matches!(&**path, "/text/item" | "/xml/item"));
             let rendered = template.map_or_else(|| Ok(text.clone()), |template| stand_in(&template, scope))?;
+            let rendered = if path == "/http/url" { mask_passwords(&rendered).into() } else { rendered };
             all += &format!("{path}\0{}\0", without_postgres_passwords(&rendered));
         }
         Ok(xxh3_64(all.as_bytes()))

@@ -97,7 +97,9 @@ fn describe(processor: &Sourced<Processor>, is_wanted: impl Fn(&str) -> bool, sc
     // A rule changes no item, and a restart is often meant to move its bound.
     let shapes_items = !matches!(processor.options, Processor::Validate(_));
     let mut all = String::new();
-    for (path, text, expression) in expressions(processor).filter(|(path, ..)| is_wanted(path)) {
+    for (path, text, expression) in
+        expressions(processor).filter(|(path, ..)| is_wanted(path) && !super::web::may_change(path))
+    {
         let template = text.parse::<Template>().ok();
         all += &format!("{path}\0{}\0", crate::domain::mask_passwords(text));
         let used = expression.iter().chain(template.iter().flat_map(Template::expressions)).flat_map(Expression::names);

@@ -1,4 +1,4 @@
-//! A split writer's `path`, while the `file.` names in it have no values.
+//! A split writer's `path` or an `http` writer's `url`, while the `file.` names or fields in it have no values.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,6 +15,7 @@ enum Stretch<'t> {
 fn stretches<'t>(path: &'t Template, scope: &dyn Scope) -> Result<Vec<Stretch<'t>>> {
     let stretch = |part: &'t TemplatePart| match part {
         TemplatePart::Expression(open) if open.uses(|name| matches!(name, Name::File(_))) => Ok(Stretch::Open(open)),
+        TemplatePart::Expression(open) if open.uses_item() => Ok(Stretch::Open(open)),
         known => Ok(Stretch::Known(known.value(scope)?.to_string())),
     };
     path.parts().iter().map(stretch).collect()
@@ -38,7 +39,10 @@ pub(super) fn stand_in(path: &Template, scope: &dyn Scope) -> Result<String> {
 
 /// It differs wherever the expression's other names do, as from one partition to the next.
 fn placeholder(expression: &Expression, scope: &dyn Scope) -> Result<String> {
-    let others = expression.names().into_iter().filter(|(name, _)| !matches!(name, Name::File(_)));
+    let others = expression
+        .names()
+        .into_iter()
+        .filter(|(name, _)| !matches!(name, Name::File(_) | Name::Bare(_) | Name::Source(_)));
     let values: Vec<_> = others.map(|(name, _)| name.resolve(scope)).collect::<Result<_>>()?;
     let source = expression.source();
     Ok(match values.is_empty() && source.chars().all(|c| c.is_ascii_alphabetic() || c == '.') {

@@ -26,6 +26,11 @@ impl<'a> Row<'a> {
         Self { records, record, made: "", cells: records.cells(records.get(record)) }
     }
 
+    /// Its record, as that was before any processor.
+    pub fn as_read(&self) -> Self {
+        Self::of_record(self.records, self.record)
+    }
+
     #[inline(always)]
     pub fn cell(&self, slot: usize) -> Cell {
         self.cells.get(slot).copied().unwrap_or(Cell::Null)
@@ -68,9 +73,7 @@ impl<'a> Row<'a> {
     /// Its record as it was written; where the reader has no text, as JSON.
     pub fn raw(&self, read_fields: &Fields) -> String {
         match self.records.get(self.record) {
-            record if record.raw.is_empty() && !record.cells.is_empty() => {
-                Self::of_record(self.records, self.record).named(read_fields).to_json()
-            }
+            record if record.raw.is_empty() && !record.cells.is_empty() => self.as_read().named(read_fields).to_json(),
             record => self.records.text()[record.raw.range()].into(),
         }
     }

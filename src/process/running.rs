@@ -162,11 +162,22 @@ impl Running {
         if self.received.len() > MAX_LINE_BYTES {
             return Err(Error::fatal("the program wrote over 256 MiB without a line break"));
         }
+        self.receive().map(|()| self.take_line())
+    }
+
+    /// Appends the output that arrives within a moment, for a caller that asks for no lines. False after the last.
+    pub fn poll_output(&mut self, output: &mut Vec<u8>) -> Result<bool> {
+        self.receive()?;
+        output.append(&mut self.received);
+        Ok(self.answers.is_some())
+    }
+
+    fn receive(&mut self) -> Result<()> {
         if self.answers.is_some() && !self.pump(Stop::POLL) && self.has_exited()? && !self.pump(Duration::ZERO) {
             // A child of the command may hold the pipe open for ever.
             self.answers = None;
         }
-        Ok(self.take_line())
+        Ok(())
     }
 
     pub fn has_hung_up(&self) -> bool {

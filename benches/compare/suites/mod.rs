@@ -4,6 +4,7 @@ mod console;
 mod cost;
 mod csv;
 mod files;
+mod http;
 mod jsonl;
 mod memory;
 mod partitions;
@@ -38,6 +39,7 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("split_scale", split::run_at_scale),
     ("sqlite", sqlite::run),
     ("postgres", postgres::run),
+    ("http", http::run),
     ("partitions", partitions::run),
     ("memory", memory::run),
     ("startup", startup::run),

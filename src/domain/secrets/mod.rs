@@ -20,7 +20,7 @@ pub(crate) use seal::{is_sealed_by_name, mask_sealed, require_opened};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Context, Failure, Result};
+use super::{Context, Failure, Result, text::percent_encoded};
 
 /// The values of the secrets that a job names.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -52,7 +52,9 @@ impl Secrets {
         let start = value.char_indices().nth(60).map(|(end, _)| &value[..end]);
         let quoted = Json::from(value).to_string();
         let inside_json = &quoted[1..quoted.len() - 1];
-        let parts = value.lines().map(str::trim).filter(|line| line.len() > 3).chain(start).chain([value, inside_json]);
+        let in_url = percent_encoded(value);
+        let lines = value.lines().map(str::trim).filter(|line| line.len() > 3);
+        let parts = lines.chain(start).chain([value, inside_json, &in_url]);
         self.hidden.extend(parts.filter(|part| !part.is_empty()).map(|part| (part.into(), name.into())));
         self.hidden.sort_by(|a, b| b.0.len().cmp(&a.0.len()).then(a.cmp(b)));
         self.hidden.dedup();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::send_journal::CountedJournal;
 use crate::{
     domain::{Context, Error, Metrics, Result},
     engine::{
@@ -24,11 +25,14 @@ pub(super) struct StepCheckpoint {
     pub commit: Option<Commit>,
     /// Set when all that is left is to rename these files.
     pub publishing: Option<Vec<Publication>>,
+    /// Set once the journal that `scratch` names exists. From then on the step can't go on without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_journal: bool,
 }
 
 impl StepCheckpoint {
     pub fn new(token: String) -> Self {
-        Self { token, scratch: Scratch::default(), commit: None, publishing: None }
+        Self { token, scratch: Scratch::default(), commit: None, publishing: None, has_journal: false }
     }
 }
 
@@ -49,6 +53,8 @@ pub(super) struct Commit {
     pub fields: Option<Vec<Vec<String>>>,
     pub files: Vec<CountedFile>,
     pub rejects: Option<CountedFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<CountedJournal>,
     /// By the pass that wrote them. Those that have been merged are empty.
     #[serde(default)]
     pub spills: Vec<Spill>,
@@ -107,6 +113,7 @@ impl Commit {
     /// What must be on the disk before the commit is stored.
     pub fn counted_files(&self) -> impl Iterator<Item = (&Path, u64)> {
         let staged = self.files.iter().chain(&self.rejects).map(|file| (file.path.as_path(), file.length));
+        let staged = staged.chain(self.journal.iter().map(|journal| (journal.path.as_path(), journal.length)));
         staged.chain(self.spills.iter().flat_map(|spill| &spill.files).map(|file| (file.path.as_path(), file.length)))
     }
 

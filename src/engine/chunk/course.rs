@@ -6,6 +6,7 @@ use super::{
     ledger::Ledger,
     opening::StepSinks,
     pass::{self, PassOptions},
+    send_journal::SendJournal,
     transaction::{Commits, Extent, PassRole, Setback, Transactor, Uncommitted},
 };
 use crate::{
@@ -168,7 +169,9 @@ impl Course<'_, '_> {
         let may_have_committed = !ledger.is_atomic || ledger.staged.input_ended;
         let is_in_doubt =
             has_database && may_have_committed && matches!(error.kind(), ErrorKind::Transient | ErrorKind::Interrupted);
-        attempt.update(|record| record.wrote_database = ledger.committed.wrote_database || is_in_doubt);
+        let may_have_sent = saver.scratch.journal.as_deref().is_some_and(SendJournal::has_entries);
+        attempt
+            .update(|record| record.wrote_database = ledger.committed.wrote_database || is_in_doubt || may_have_sent);
         let rejects = if ledger.is_atomic { ledger.staged.rejects.take() } else { ledger.committed.rejects.clone() };
         ledger.forget_staged();
 

@@ -134,10 +134,10 @@ struct ReadingThread {
 
 impl ReadingThread {
     fn run(mut self, go: &Receiver<Arc<Workshop>>) {
-        let (FeedOptions { checkpoint, pace, .. }, mut tries) = (&self.options, self.options.tries);
-        let opened = guard(|| tries.persist(&self.context, || self.source.open(checkpoint, *pace)));
+        let mut retries = 0;
+        let opened = guard(|| self.open(&mut retries));
         let is_open = opened.is_ok();
-        let _ = self.sender.send(Message::Opened(opened, tries.used));
+        let _ = self.sender.send(Message::Opened(opened, retries));
         if !is_open {
             return;
         }
@@ -178,13 +178,30 @@ impl ReadingThread {
         messages.all(|message| self.sender.send(message).is_ok()) && !is_last
     }
 
-    /// Each chunk has its own tries.
+    /// Each request has its own tries.
+    fn open(&mut self, retries: &mut u64) -> Result<Opened> {
+        let (mut tries, mut requests) = (self.options.tries, 0);
+        loop {
+            match self.source.open(&self.options.checkpoint, self.options.pace) {
+                Err(error) if error.kind() == ErrorKind::Transient => {
+                    if std::mem::replace(&mut requests, self.source.requests_done()) < requests {
+                        tries = self.options.tries;
+                    }
+                    tries.wait(error, &self.context)?;
+                    *retries += 1;
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    /// Each chunk, and each request, has its own tries.
     fn fill(&mut self, frame: &mut Frame, bytes: usize) -> Result<()> {
-        let (mut tries, mut chunks) = (self.options.tries, 0);
+        let (mut tries, mut done) = (self.options.tries, 0);
         loop {
             match self.source.fill(frame, bytes) {
                 Err(error) if error.kind() == ErrorKind::Transient => {
-                    if std::mem::replace(&mut chunks, frame.bookmarks.len()) < frame.bookmarks.len() {
+                    if std::mem::replace(&mut done, frame.bookmarks.len() as u64 + self.source.requests_done()) < done {
                         tries = self.options.tries;
                     }
                     tries.wait(error, &self.context)?;

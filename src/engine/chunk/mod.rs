@@ -12,6 +12,7 @@ mod ledger;
 mod opening;
 mod pass;
 mod saver;
+mod send_journal;
 mod sink;
 mod skipping;
 mod split;

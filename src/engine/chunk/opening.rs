@@ -12,16 +12,17 @@ use super::{
     database::TargetDatabase,
     guards::Needs,
     saver::enter_in_record,
-    sink::{CustomSink, FileSink, FileWriter, RejectsSink, Sink, SplitSink, TableSink},
+    send_journal::{CountedJournal, SendJournal},
+    sink::{CustomSink, FileSink, FileWriter, RejectsSink, SendingRules, ServiceSink, Sink, SplitSink, TableSink},
     split::{Parts, Targets},
     staged::FilePlan,
 };
 use crate::{
-    domain::Result,
+    domain::{Result, crash_point},
     engine::{attempt::Attempt, journal::Urgency},
     item::{
         Chunk, ItemWriter, StepContext,
-        writer::{Destination, Selection, Splitting, TableWriter},
+        writer::{Destination, Selection, Service, Splitting, TableWriter},
     },
 };
 
@@ -31,6 +32,7 @@ pub(super) struct Writers {
     pub tables: Vec<(usize, TableWriter)>,
     /// None is `discard`.
     others: Vec<(usize, Option<Box<dyn ItemWriter>>)>,
+    service: Option<(usize, Box<dyn Service>)>,
     files: Vec<(PathBuf, FileWriter, Option<Splitting>)>,
 }
 
@@ -42,6 +44,7 @@ impl Writers {
             match options.destination(context)? {
                 Destination::Table(table) => writers.tables.push((place, *table)),
                 Destination::Custom(component) => writers.others.push((place, Some(component))),
+                Destination::Service(service) => writers.service = Some((place, service)),
                 Destination::Nowhere => writers.others.push((place, None)),
                 Destination::File(target, format) => {
                     let selection = Selection::new(options.fields(), context.scope())?;
@@ -108,6 +111,7 @@ pub(super) struct Opening<'o> {
     /// For a step that spills.
     pub spill_folder: Option<PathBuf>,
     pub needs: Needs<'o>,
+    pub sending: SendingRules,
 }
 
 impl Opening<'_> {
@@ -124,13 +128,18 @@ impl Opening<'_> {
         let files: Vec<_> = self.writers.files.iter().map(plan_file).collect();
         let rejects = self.rejects.clone().map(|target| plan(target, start.rejects.clone()));
         self.record_names(files.iter().chain(&rejects), stored, start)?;
+        self.create_journal(stored)?;
 
         let has_custom_writer = self.writers.others.iter().any(|(_, component)| component.is_some());
-        let may_delay_commits = self.database.is_none() && !has_custom_writer;
+        let may_delay_commits = self.database.is_none() && !has_custom_writer && self.writers.service.is_none();
         let [refusing, others] = open_files(self.writers.files, &files, may_delay_commits, &self.needs, self.context)?;
         let mut writers: Vec<Box<dyn Sink>> = Vec::new();
         writers.extend(self.database.map(|database| Box::new(TableSink::new(database, self.writers.tables)) as _));
         writers.extend(refusing);
+        if let Some((service, path)) = self.writers.service.zip(stored.scratch.journal.clone()) {
+            let journal = start.journal.get_or_insert(CountedJournal { path, ..CountedJournal::default() });
+            writers.push(Box::new(ServiceSink::new(service, self.sending, journal, &stored.token, self.context)?));
+        }
         for (number, (place, component)) in self.writers.others.into_iter().enumerate() {
             writers.push(Box::new(CustomSink::new(place, number, component, self.context)));
         }
@@ -152,13 +161,30 @@ impl Opening<'_> {
         plans.for_each(|plan| stored.scratch.add_file(&plan.file.path, &plan.file.target));
         let new_folder = self.spill_folder.clone().filter(|folder| !stored.scratch.folders.contains(folder));
         stored.scratch.folders.extend(new_folder);
+        let sends = self.writers.service.is_some();
+        if sends && stored.scratch.journal.is_none() {
+            stored.scratch.journal = Some(self.attempt.scratch_path(&format!("batch-tui-{}.sent", stored.token))?);
+        }
         stored.commit = start.has_begun().then(|| start.clone());
         self.attempt.set_checkpoint(stored)?;
         enter_in_record(start, self.attempt);
         // A kill can't tell whether the first rows were committed, so they are taken to be until the step knows better.
-        self.attempt.update(|record| record.wrote_database |= self.database.is_some());
+        self.attempt.update(|record| record.wrote_database |= self.database.is_some() || sends);
         let is_relied_on = self.database.is_some() || self.spill_folder.is_some();
         self.attempt.save(if is_relied_on { Urgency::Durable } else { Urgency::Confirmed }, Vec::new())
+    }
+
+    /// Nothing is sent before the token and the journal are sure to outlast a power cut.
+    fn create_journal(&self, stored: &mut StepCheckpoint) -> Result<()> {
+        let Some(path) = stored.scratch.journal.as_ref().filter(|_| self.writers.service.is_some()) else {
+            return Ok(());
+        };
+        if !std::mem::replace(&mut stored.has_journal, true) {
+            SendJournal::create(path)?;
+            crash_point("journal-created");
+        }
+        self.attempt.set_checkpoint(stored)?;
+        self.attempt.save(Urgency::Durable, Vec::new())
     }
 }
 

@@ -49,13 +49,18 @@ struct Manner {
     /// Whether a stop while a program's item waits for its next try commits the items before it.
     keeps_answers: bool,
     group_bytes: usize,
+    /// The items in a chunk.
+    size: usize,
 }
 
 impl Manner {
     fn of(plan: &PassPlan, options: &PassOptions, ledger: &Ledger) -> Self {
         let processors = || plan.processors.iter().map(|processor| processor.options);
         let writes = plan.spills_for.is_none();
+        // What has been sent can't roll back with a chunk, so each record is one.
+        let sends = writes && options.chunk.http_writers() > 0;
         let is_chunk_by_chunk = plan.has_custom_reader()
+            || sends
             || processors().any(|processor| matches!(processor.nature(), Nature::Ordered))
             || (writes && options.chunk.has_custom_writer())
             || !ledger.attempt.place.run.listeners.is_empty();
@@ -69,6 +74,7 @@ impl Manner {
             is_chunk_by_chunk,
             keeps_answers,
             group_bytes: if has_table && !is_chunk_by_chunk { TABLE_GROUP_BYTES } else { 0 },
+            size: if sends { 1 } else { options.size },
         }
     }
 }
@@ -90,7 +96,7 @@ fn start_feed(plan: &PassPlan, options: &PassOptions, manner: Manner, ledger: &L
     let (from, skipping) = (&ledger.staged, options.skipping.unless(plan.forbids_skips()));
     let context = StepContext { stop: ledger.context.stop.child(None), ..ledger.context.clone() };
     let pace = Pace {
-        size: options.size,
+        size: manner.size,
         is_chunk_by_chunk: manner.is_chunk_by_chunk,
         marks_each_record: manner.keeps_answers,
         skips: skipping.left_after(from.totals.skip_count()),
@@ -146,7 +152,7 @@ pub(super) fn run(
         written_fields: None,
         uncommitted: Uncommitted::Nothing,
     };
-    let committer = Committer::new(transactor, options.size, manner.group_bytes, options.memory);
+    let committer = Committer::new(transactor, manner.size, manner.group_bytes, options.memory);
     let mut pass =
         RunningPass { chunk: options.chunk, context, manner, pipeline, router: None, committer, is_in_chunk: false };
     let pumped = guard(|| Ok(pass.open().map_err(Setback::Clean).and_then(|workshop| pass.pump(&feed, &workshop))));

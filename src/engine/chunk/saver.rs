@@ -164,7 +164,8 @@ impl<'a> Saver<'a> {
         let mut one_in_each_folder = files.iter().filter(|file| folders.insert(file.staged.parent()));
         one_in_each_folder.try_for_each(|file| sync_folder_of(&file.staged))?;
         crash_point("files-finished");
-        let is_relied_on = !files.is_empty() || !commit.spills.is_empty() || self.attempt.has_checkpoint_row();
+        let is_relied_on =
+            !files.is_empty() || !commit.spills.is_empty() || stored.has_journal || self.attempt.has_checkpoint_row();
         stored.publishing = Some(files.to_vec());
         self.set_commit(&mut stored, commit)?;
         self.store(activity, skips, if is_relied_on { Urgency::Durable } else { Urgency::Confirmed })

@@ -41,7 +41,12 @@ impl Skipping {
         self.limit.filter(|_| self.forbidden.is_none()).unwrap_or(0).saturating_sub(skips)
     }
 
-    /// Whether an error may be skipped after so many others. If not, the error that fails the step.
+    /// Whether an error may be skipped after so many others.
+    pub fn allows(&self, error: &Error, skips_before: u64) -> bool {
+        self.kinds.contains(&error.kind()) && self.left_after(skips_before) > 0
+    }
+
+    /// The same. If not, gives the error that fails the step.
     pub fn allow(&self, error: &Error, skips_before: u64, place: impl FnOnce() -> SourceLine) -> Result<()> {
         let refused = || error.clone().at_line(place());
         match (self.limit, self.forbidden) {

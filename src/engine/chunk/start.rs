@@ -11,6 +11,7 @@ use super::{
     opening::{Opening, Writers, starting_point},
     pass::PassOptions,
     saver::Saver,
+    sink::SendingRules,
     skipping::Skipping,
     transaction::Setback,
 };
@@ -100,8 +101,10 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     }
     let mut start = starting_point(stored.commit.take(), &fingerprints, attempt, chunk)?;
     let (has_database, spill_folder) = (database.is_some(), (passes.len() > 1).then(|| options.scratch.clone()));
-    let sinks =
-        Opening { attempt, context, writers, database, rejects, spill_folder, needs }.open(&mut stored, &mut start)?;
+    let key = if passes.len() == 1 { chunk.read.options.key(context.scope())? } else { Vec::new() };
+    let sending = SendingRules { key, skipping: options.skipping.clone(), tries: options.tries };
+    let sinks = Opening { attempt, context, writers, database, rejects, spill_folder, needs, sending }
+        .open(&mut stored, &mut start)?;
 
     let saver = Saver::new(attempt, stored);
     let ledger = Ledger::new(attempt, context, &saver, start, is_atomic);
@@ -122,8 +125,8 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
 
 fn is_atomic(chunk: &Chunk, context: &StepContext) -> Result<bool> {
     match Templated::optional(&chunk.atomic, context.scope())?.unwrap_or(false) {
-        true if chunk.has_custom_writer() => Err(Error::fatal(Chunk::ATOMIC_CUSTOM_WRITER)),
-        is_atomic => Ok(is_atomic),
+        true => chunk.check_atomic().map(|()| true).map_err(Error::fatal),
+        false => Ok(false),
     }
 }
 
@@ -141,15 +144,9 @@ fn pass_options<'a>(
     }
     let memory = chunk.memory(context.scope())?;
     let own_folder = format!("batch-tui-{token}");
-    let scratch = match (&chunk.scratch, &attempt.place.run.host) {
-        (Some(folder), _) => context.path(folder)?.join(own_folder),
-        (None, Some(host)) => {
-            let mut beside = std::path::absolute(host.operator.repository.path())?.into_os_string();
-            beside.push("-scratch");
-            PathBuf::from(beside).join(own_folder)
-        }
-        // The job's folder is the one that a remote worker is known to share with its coordinator.
-        (None, None) => context.folder().join(format!(".{own_folder}")),
+    let scratch = match &chunk.scratch {
+        Some(folder) => context.path(folder)?.join(own_folder),
+        None => attempt.scratch_path(&own_folder)?,
     };
     Ok(PassOptions {
         chunk,

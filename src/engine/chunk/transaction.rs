@@ -195,10 +195,11 @@ impl Transactor<'_, '_> {
             needs_headers: self.written_fields.is_some() && self.ledger.staged.fields.is_none(),
             skips_left: self.skipping.left_after(self.ledger.staged.totals.skip_count()),
             tries: self.tries,
+            retries: 0,
             was_searched: false,
         };
         let staged = self.stage(portion, extent, commits, &mut staging);
-        self.ledger.count_retries(staging.tries.used);
+        self.ledger.count_retries(staging.tries.used + staging.retries);
         staged?;
         if staging.was_searched {
             self.ledger.count_rollback();

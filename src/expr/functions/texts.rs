@@ -1,13 +1,12 @@
 //! Functions of text.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
 use deunicode::AsciiChars;
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::arguments::{Arguments, MAX_TEXT, too_long};
-use crate::domain::{Error, Result, Value};
+use crate::domain::{Error, Result, Value, json_at};
 
 pub(super) fn trim<'a>(a: &mut Arguments<'a>, start: bool, end: bool) -> Result<Value<'a>> {
     let set = a.optional(1, Arguments::text)?;
@@ -88,21 +87,13 @@ pub(super) fn sha256<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     Ok(halves.filter_map(|half| char::from_digit(half.into(), 16)).collect::<String>().into())
 }
 
-/// A path's parts are keys, or positions in an array from 0. Null where there is nothing.
+/// Null where there is nothing.
 pub(super) fn json_get<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     let text: Cow<str> = a.values[0].borrowed().into_text();
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
     let not_json = |error| Error::invalid(format_args!("not JSON: {error}"));
-    let mut found: Option<&RawValue> = Some(serde_json::from_str(&text).map_err(not_json)?);
-    for part in a.text(1)?.split('.') {
-        found = found.and_then(|json| match serde_json::from_str::<HashMap<String, &RawValue>>(json.get()) {
-            Ok(object) => object.get(part).copied(),
-            Err(_) => {
-                serde_json::from_str::<Vec<&RawValue>>(json.get()).ok()?.get(part.parse::<usize>().ok()?).copied()
-            }
-        });
-    }
+    let found = json_at(serde_json::from_str(&text).map_err(not_json)?, a.text(1)?);
     found.map_or(Ok(Value::Null), |json| Value::from_json(json).map(Value::into_owned).map_err(not_json))
 }

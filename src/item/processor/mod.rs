@@ -15,3 +15,4 @@ mod throttle;
 pub use custom::{ItemProcessor, Verdict};
 pub(crate) use kinds::{Nature, Processor};
 pub(crate) use pipeline::{Checkpoints, InOrder, Listed, Pipeline, PureStages};
+pub(crate) use throttle::Rate;

@@ -11,7 +11,7 @@ use crate::{
 const SLACK: Duration = Duration::from_millis(10);
 
 /// Items a second.
-pub(crate) struct Rate(f64);
+pub(crate) struct Rate(pub f64);
 
 impl FromText for Rate {
     fn from_text(text: &str) -> Result<Self, String> {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     domain::{At, DeclaredType, Error, Phase, Result, Type, Value},
-    expr::Templated,
+    expr::{Scope, Templated},
     item::{
         Fields, NewItem, StepContext,
         cell::{Cell, Texts},
@@ -27,7 +27,7 @@ use crate::{
     },
 };
 
-const SURVEYED_RECORDS: usize = 1000;
+pub(super) const SURVEYED_RECORDS: usize = 1000;
 
 text_options! {
     /// JSON objects: one a line (`jsonl`), or in one array (`json`).
@@ -51,7 +51,7 @@ pub(super) struct Json {
 }
 
 #[derive(Clone)]
-struct Objects {
+pub(super) struct Objects {
     typing: Arc<Typing>,
     layout: Layout,
     /// Whether `columns` chose the keys, so that others are left out on purpose.
@@ -65,7 +65,7 @@ struct Objects {
 
 /// What one thread keeps from record to record.
 #[derive(Default)]
-struct Memory<'a> {
+pub(super) struct Memory<'a> {
     /// The last record's keys as they were spelt, each with its column. The next usually has the same.
     spellings: Vec<(&'a [u8], Option<usize>)>,
     tokens: Vec<Option<Token>>,
@@ -105,16 +105,8 @@ impl ReaderOptions for ArrayOptions {
 
 impl Options {
     fn build(&self, step: &StepContext, layout: Layout) -> Result<TextReader<Json>> {
-        let names: Vec<String> =
-            self.columns.iter().flatten().map(|name| name.get(step.scope())).collect::<Result<_>>()?;
-        let objects = Objects {
-            typing: Arc::new(self.text_typing(&self.types, step.scope())?),
-            layout,
-            is_selection: self.columns.is_some(),
-            keys: Fields::new(names).at("`columns`")?,
-            columns: Vec::new(),
-            occurs: Arc::default(),
-        };
+        let objects = Objects::new(self.text_typing(&self.types, step.scope())?, &self.columns, step.scope())?;
+        let objects = Objects { layout, ..objects };
         let format = Json { objects: Arc::new(objects), array_start: 0 };
         TextReader::new(self.files(step)?, format)
     }
@@ -142,6 +134,18 @@ fn for_each_record(
 }
 
 impl Objects {
+    pub fn new(typing: Typing, columns: &Option<Vec<Templated<String>>>, scope: &dyn Scope) -> Result<Self> {
+        let names: Vec<String> = columns.iter().flatten().map(|name| name.get(scope)).collect::<Result<_>>()?;
+        Ok(Self {
+            typing: Arc::new(typing),
+            layout: Layout::Lines,
+            is_selection: columns.is_some(),
+            keys: Fields::new(names).at("`columns`")?,
+            columns: Vec::new(),
+            occurs: Arc::default(),
+        })
+    }
+
     fn slot_of(&self, key: &str) -> Option<usize> {
         let slot = self.keys.find(key)?.slot;
         if !self.occurs[slot].load(Ordering::Relaxed) {
@@ -217,7 +221,53 @@ impl Objects {
         Ok(())
     }
 
-    fn note_keys(&mut self, record: &str) {
+    /// Adds the record that lies there in the text and starts on that line, unless it has a flaw.
+    #[inline(always)]
+    pub fn add<'a>(
+        &self,
+        text: &'a str,
+        (record, line): (Range<usize>, u64),
+        flaw: Result<()>,
+        memory: &mut Memory<'a>,
+        records: &mut Records,
+    ) -> Result<()> {
+        let added = records.add(record.clone(), line, Phase::Read, |item| {
+            flaw?;
+            let start = item.mark();
+            if self.fill_quickly(text, record.clone(), memory, item).is_none() {
+                item.take_back(start);
+                self.fill(&text[record], item)?;
+            }
+            Ok(true)
+        });
+        added.map(drop)
+    }
+
+    pub fn keys(&self) -> Vec<(String, Option<Type>)> {
+        self.keys.iter().map(|field| (field.name.clone(), field.kind)).collect()
+    }
+
+    /// Takes up what [`Self::keys`] said in an earlier execution.
+    pub fn recall_keys(&mut self, keys: &[(String, Option<Type>)]) {
+        for (name, kind) in keys {
+            self.keys.put(name, *kind);
+        }
+    }
+
+    /// Called when all keys have been noted.
+    pub fn fix_columns(&mut self) -> Result<()> {
+        let names: Vec<String> = self.keys.names().map(String::from).collect();
+        self.columns = self.typing.columns(&names);
+        self.occurs = names.iter().map(|_| AtomicBool::new(false)).collect();
+        if names.is_empty() { Ok(()) } else { self.typing.require(&names) }
+    }
+
+    pub fn fields(&self) -> Result<Fields> {
+        let kinds: Vec<Option<Type>> = self.keys.iter().map(|field| field.kind).collect();
+        fields_of(&self.columns, |at| kinds[at])
+    }
+
+    pub fn note_keys(&mut self, record: &str) {
         for (key, value) in json_object::parse(record).unwrap_or_default() {
             let known = self.keys.find(&key).map(|field| field.kind);
             if known.is_some() || !self.is_selection {
@@ -245,16 +295,7 @@ impl Parser for Objects {
     fn parse(&self, text: &str, cutting: &Cutting, records: &mut Records) -> Result<()> {
         let mut memory = Memory::default();
         for_each_record(self.layout, text, cutting.line, |record, line| {
-            let added = records.add(record.clone(), line, Phase::Read, |item| {
-                cutting.check(record.clone(), line)?;
-                let start = item.mark();
-                if self.fill_quickly(text, record.clone(), &mut memory, item).is_none() {
-                    item.take_back(start);
-                    self.fill(&text[record], item)?;
-                }
-                Ok(true)
-            });
-            added.map(drop)
+            self.add(text, (record.clone(), line), cutting.check(record, line), &mut memory, records)
         })
     }
 
@@ -298,11 +339,7 @@ impl Format for Json {
             first_name.get_or_insert(file.name);
             index += 1;
         }
-        let objects = Arc::make_mut(&mut self.objects);
-        let names: Vec<String> = objects.keys.names().map(String::from).collect();
-        objects.columns = objects.typing.columns(&names);
-        objects.occurs = names.iter().map(|_| AtomicBool::new(false)).collect();
-        if names.is_empty() { Ok(()) } else { objects.typing.require(&names).at(first_name.unwrap_or_default()) }
+        Arc::make_mut(&mut self.objects).fix_columns().at(first_name.unwrap_or_default())
     }
 
     fn begin(&mut self, file: &mut TextFile) -> Result<String> {
@@ -314,8 +351,7 @@ impl Format for Json {
     }
 
     fn fields(&self) -> Result<Fields> {
-        let kinds: Vec<Option<Type>> = self.objects.keys.iter().map(|field| field.kind).collect();
-        fields_of(&self.objects.columns, |at| kinds[at])
+        self.objects.fields()
     }
 
     fn whole_records(&mut self, file: &mut TextFile, wanted: usize) -> Result<Option<usize>> {

@@ -7,9 +7,11 @@ mod csv_syntax;
 mod decoding;
 mod files;
 mod fixed_width;
+mod http;
 mod json;
 mod json_array;
 mod json_scan;
+mod json_texts;
 mod kinds;
 mod lines;
 mod marks;
@@ -18,6 +20,7 @@ mod notation;
 mod one_by_one;
 mod parquet;
 mod range;
+mod run;
 mod source;
 mod sql;
 mod text_file;
@@ -45,6 +48,8 @@ one_of! {
     Parquet(parquet::Options),
     Xlsx(xlsx::Options),
     Sql(sql::Options),
+    Http(http::Options),
+    Run(run::Options),
     Range(range::Options),
     Use(Use),
 }

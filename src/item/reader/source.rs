@@ -2,7 +2,7 @@
 
 use crate::{
     domain::{Context, Error, Result},
-    expr::Templated,
+    expr::{Scope, Templated},
     item::{Checkpoint, Fields, Frame, StepContext, frame::Ending, records::Records},
 };
 
@@ -28,6 +28,11 @@ pub(crate) trait ReaderOptions: Send + Sync {
     /// Whether it lacks what it takes to resume. That does no harm where it is always read whole.
     fn lacks_key(&self) -> bool {
         false
+    }
+
+    /// The fields that tell its records apart, where they may not be the same ones after a restart.
+    fn key(&self, _: &dyn Scope) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// What is wrong with a combination of options.
@@ -79,6 +84,11 @@ pub(crate) trait Source: Send {
     /// Puts about so many bytes into the frame, and at the end of the input its ending. What it holds after an error
     /// is good, and after a transient one it may be filled further.
     fn fill(&mut self, frame: &mut Frame, bytes: usize) -> Result<()>;
+
+    /// How many requests have succeeded. Each has its own tries.
+    fn requests_done(&self) -> u64 {
+        0
+    }
 
     /// Called once all frames have been parsed.
     fn warnings(&self) -> Vec<String> {

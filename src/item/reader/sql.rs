@@ -13,7 +13,7 @@ use super::{
 use crate::{
     db::{self, Address, Connection, Keyset, Row, Sql, Statement},
     domain::{At, Error, ErrorKind, Result, Value, text::listing},
-    expr::{Expression, Templated},
+    expr::{Expression, Scope, Templated},
     item::{Checkpoint, Fields, NewItem, OneOrMany, StepContext},
 };
 
@@ -68,7 +68,7 @@ impl Options {
             address,
             query,
             typing: Typing::new(&self.types, &[], (None, None), step.scope())?,
-            key: self.key.iter().flat_map(|key| &key.0).map(|name| name.get(step.scope())).collect::<Result<_>>()?,
+            key: self.key(step.scope())?,
             described: Vec::new(),
             columns: Vec::new(),
             connection: None,
@@ -198,6 +198,10 @@ impl ReaderOptions for Options {
 
     fn check(&self) -> Result<(), &'static str> {
         require_text_types(&self.types)
+    }
+
+    fn key(&self, scope: &dyn Scope) -> Result<Vec<String>> {
+        self.key.iter().flat_map(|key| &key.0).map(|name| name.get(scope)).collect()
     }
 
     fn lacks_key(&self) -> bool {

@@ -74,6 +74,10 @@ pub(super) trait Parser: Send + Sync {
     fn recall_absent(&self, _: &[String]) {}
 }
 
+pub(super) fn absence_warning(name: &str) -> String {
+    format!("no record has the key `{name}` that `columns` lists, so it is null throughout")
+}
+
 /// The reader's checkpoint.
 #[derive(Serialize, Deserialize)]
 struct GlobPosition {
@@ -113,9 +117,9 @@ impl Block for TextBlock {
         serde_json::to_value(GlobPosition { finished, current, absent_fields })
     }
 
-    fn fraction_after(&self, records: &Records, count: usize) -> f64 {
+    fn fraction_after(&self, records: &Records, count: usize) -> Option<f64> {
         let Range { start, end } = self.fractions;
-        start + (end - start) * self.length_of(records, count) as f64 / self.length as f64
+        Some(start + (end - start) * self.length_of(records, count) as f64 / self.length as f64)
     }
 }
 
@@ -253,10 +257,7 @@ impl<F: Format> Source for TextReader<F> {
 
     fn warnings(&self) -> Vec<String> {
         let absent = self.format.parser().absent_fields().into_iter().filter(|_| self.has_records);
-        absent
-            .map(|name| format!("no record has the key `{name}` that `columns` lists, so it is null throughout"))
-            .chain(self.format.warnings())
-            .collect()
+        absent.map(|name| absence_warning(&name)).chain(self.format.warnings()).collect()
     }
 
     fn close(&mut self) -> Result<()> {

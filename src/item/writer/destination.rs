@@ -103,6 +103,8 @@ pub(crate) enum Destination {
     File(PathBuf, Box<dyn FileFormat>),
     Table(Box<super::TableWriter>),
     Custom(Box<dyn ItemWriter>),
+    #[cfg_attr(not(feature = "network"), expect(dead_code))]
+    Service(Box<dyn super::Service>),
     Nowhere,
 }
 

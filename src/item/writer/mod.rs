@@ -5,11 +5,13 @@ mod destination;
 mod file_scope;
 mod fixed_width;
 mod formatting;
+mod http;
 mod json;
 mod layout;
 mod parquet;
 mod route;
 mod selection;
+mod service;
 mod split;
 mod sql;
 mod text;
@@ -25,6 +27,7 @@ pub(crate) use route::Route;
 use schemars::JsonSchema;
 pub(crate) use selection::Selection;
 use serde::Deserialize;
+pub(crate) use service::{NotAccepted, Service};
 pub(crate) use split::{SplitKeys, Splitting};
 pub(crate) use sql::TableWriter;
 pub(crate) use xlsx::Report;
@@ -43,6 +46,7 @@ one_of! {
         Parquet(parquet::Options),
         Xlsx(xlsx::Options),
         Sql(sql::Options),
+        Http(http::Options),
         Discard(destination::Discard),
         Use(Use),
     }

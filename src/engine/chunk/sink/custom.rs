@@ -29,7 +29,7 @@ impl CustomSink {
 }
 
 /// It has used up its own tries, and trying the whole chunk again would repeat items.
-fn no_more_tries(error: Error) -> Error {
+pub(super) fn no_more_tries(error: Error) -> Error {
     if error.kind() == ErrorKind::Transient { error.with_kind(ErrorKind::Fatal) } else { error }
 }
 

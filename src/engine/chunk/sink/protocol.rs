@@ -33,6 +33,8 @@ pub(in crate::engine::chunk) struct Staging<'s> {
     pub skips_left: u64,
     /// For a sink that tries a single item again.
     pub tries: Tries,
+    /// Those of a sink that gives each item its own tries.
+    pub retries: u64,
     pub was_searched: bool,
 }
 

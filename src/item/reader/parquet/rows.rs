@@ -107,8 +107,8 @@ impl Block for Rows {
         serde_json::to_value(self.read_after(count, records.text()))
     }
 
-    fn fraction_after(&self, _: &Records, count: usize) -> f64 {
+    fn fraction_after(&self, _: &Records, count: usize) -> Option<f64> {
         let Range { start, end } = self.fractions;
-        start + (end - start) * count as f64 / self.count as f64
+        Some(start + (end - start) * count as f64 / self.count as f64)
     }
 }
