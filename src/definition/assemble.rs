@@ -30,7 +30,7 @@ use crate::{
         outline::{Element, Kind, Outline, StepOutline},
     },
     expr::Name,
-    task::Decision,
+    task::{Decision, Plan},
 };
 
 const MAX_NESTING: usize = 32;
@@ -212,16 +212,24 @@ impl Parts {
         let (id, span) = (file.id.value.clone(), file.id.span);
         let (on, next) = (std::mem::take(&mut file.on), file.next.take());
         self.claim_id(&id, Spans { id: span, targets: on.values().chain(&next).map(|target| target.span).collect() });
+        if is_remote && matches!(&file.partition, Some(Partitioning { plan: Plan::Inbox(_), .. })) {
+            let fault = format!("`{id}`: an inbox can't be inside a remote partition, which has no repository");
+            self.error(span, fault, "put `remote` beside `inbox`");
+        }
         let is_remote = is_remote || file.partition.as_ref().is_some_and(|partition| partition.remote.is_some());
         if let Err(fault) = check_options(&file, !on.is_empty(), is_remote) {
             self.errors.push(Diagnostic::from_text(Some(span), &format!("`{id}`: {fault}")));
         }
         let is_retried =
             matches!(file.body, Body::Chunk(_) | Body::Workbook(_) | Body::Run(_) | Body::Sql(_) | Body::Use(_));
-        if file.retry.is_some() && !is_retried && !is_remote {
+        let may_reach_server = matches!(file.body, Body::Move(_) | Body::WaitFor(_))
+            || matches!(&file.partition, Some(Partitioning { plan: Plan::Files(_) | Plan::Inbox(_), .. }));
+        if file.retry.is_some() && !is_retried && !may_reach_server && !is_remote {
             let message = format!("`retry` has no effect on `{id}`");
-            self.errors
-                .push(Diagnostic::warning(span, message).hint("it goes with chunk, workbook, run, sql and use steps"));
+            self.errors.push(
+                Diagnostic::warning(span, message)
+                    .hint("it goes with chunk, workbook, run, sql, move, wait_for and use steps"),
+            );
         }
         let kind = match file.body {
             Body::Flow(list) => Kind::Flow(self.list(list, depth + 1, is_remote)),

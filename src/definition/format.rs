@@ -13,9 +13,9 @@ use super::{diagnostic::Span, params::Param, schedule::ScheduleFile};
 use crate::{
     domain::{Status, outline::RuleTarget},
     expr::{Expression, Templated},
-    item::{Chunk, Use, schema_of_content, writer::Report},
+    item::{Chunk, OrFiles, Use, schema_of_content, writer::Report},
     process::Command,
-    task::{Decision, Listeners, Move, Plan, Script},
+    task::{Decision, Listeners, Move, Plan, Script, WaitFor},
 };
 
 /// A value with its place in the file.
@@ -127,7 +127,7 @@ pub(crate) enum Body {
     /// Waits: 250ms, 30s, 5m, 2h.
     Sleep(Templated<Duration>),
     /// Waits until a file matches the glob.
-    WaitFor(Templated<String>),
+    WaitFor(OrFiles<WaitFor>),
     Job(ChildJob),
     /// Elements that are recorded as one step.
     FlowStep(Elements),
@@ -172,7 +172,7 @@ pub(crate) struct ChildJob {
     pub reuse: Option<Templated<bool>>,
 }
 
-/// Tries again: a chunk after a transient error, `run` and `sql` after any failure.
+/// Tries again: a chunk or a request to a server after a transient error, `run` and `sql` after any failure.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Retry {

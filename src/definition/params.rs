@@ -13,7 +13,7 @@ use crate::{
         text::{listing, suggest},
     },
     expr::{Expression, Name, Scope, Templated, parse_marked},
-    store::{local_path, real_path},
+    store::{is_url, locate, real_path},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema)]
@@ -50,8 +50,9 @@ impl ParamType {
             _ if self != Self::Text && text.trim().is_empty() => {
                 Err(Error::fatal(format_args!("it is empty, and must be of type {}", self.name())))
             }
+            Ok(_) if self == Self::Path && is_url(text.as_ref()) => locate(base, text).map(|_| text.to_string().into()),
             Ok(_) if self == Self::Path => {
-                let path = local_path(base, text)?;
+                let path = locate(base, text)?;
                 let absolute = path
                     .parent()
                     .zip(path.file_name())

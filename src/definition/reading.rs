@@ -18,7 +18,7 @@ use super::{
 use crate::{
     domain::text::{listing, suggest},
     expr::{Aggregating, Expression, ItemTemplate, LayoutTemplate, Name, SortKey, Template},
-    item::{OneOrMany, Plain, Sourced, Use},
+    item::{OneOrMany, OrFiles, Plain, Sourced, Use},
 };
 
 /// A struct field of this name takes the keys that the struct's other fields don't: an enum, as a map of one key.
@@ -307,6 +307,11 @@ impl<'de> Deserializer<'de> for NodeReader<'_> {
             }
             OneOrMany::MARKER if self.node.text().is_some() => {
                 visitor.visit_newtype_struct(self.child(&self.node.with_shape(Shape::List([self.node.clone()].into()))))
+            }
+            OrFiles::MARKER if !matches!(self.node.shape, Shape::Map(_)) => {
+                let entry =
+                    (self.node.with_shape(Shape::Scalar("files".into(), ScalarStyle::Plain)), self.node.clone());
+                visitor.visit_newtype_struct(self.child(&self.node.with_shape(Shape::Map([entry].into()))))
             }
             RECOVERING => self.place(visitor.visit_newtype_struct(self.clone())).inspect_err(|error| {
                 self.findings.borrow_mut().errors.push(error.clone());

@@ -43,6 +43,9 @@ struct Details {
     line: Option<SourceLine>,
     /// How long the other side has asked to be left alone.
     retry_after: Option<Duration>,
+    blame: Option<Blame>,
+    /// Whether the step's `retry` has been spent on it already.
+    is_given_up: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -55,12 +58,31 @@ pub(crate) enum Remedy {
     RaiseSkipLimit,
 }
 
+/// Whose data an error is about, where its kind doesn't tell. An inbox rejects a file only for a fault of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Blame {
+    /// The step's input is ill-formed, or lacks a field.
+    Input,
+    /// A look-up table, or the other side of a join.
+    OtherSide,
+}
+
 impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        let (message, hints) = (message.to_string(), Vec::new());
-        Self(Box::new(Details { kind, message, hints, remedy: None, line: None, retry_after: None, source: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            hints: Vec::new(),
+            remedy: None,
+            retry_after: None,
+            line: None,
+            blame: None,
+            is_given_up: false,
+            source: None,
+        }))
     }
 
     /// A record that can't be read. Skippable.
@@ -138,6 +160,28 @@ impl Error {
 
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
+    }
+
+    /// A server's failure, a stop and a file that has changed are nobody's fault.
+    pub(crate) fn blaming(mut self, blame: Blame) -> Self {
+        let is_about_data = !self.is_given_up() && self.remedy() != Some(Remedy::StartOver);
+        if is_about_data && (self.kind() == ErrorKind::Fatal || self.is_skippable()) {
+            self.0.blame = Some(blame);
+        }
+        self
+    }
+
+    pub(crate) fn blame(&self) -> Option<Blame> {
+        self.0.blame
+    }
+
+    pub(crate) fn given_up(mut self) -> Self {
+        self.0.is_given_up = true;
+        self
+    }
+
+    pub(crate) fn is_given_up(&self) -> bool {
+        self.0.is_given_up
     }
 
     pub(crate) fn interrupted() -> Self {

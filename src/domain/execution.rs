@@ -139,6 +139,9 @@ pub(crate) struct Progress {
     /// The files and tables that it writes, with their templates filled in.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<String>,
+    /// For a chunk step: the last execution that went to its reader's input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_in: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, ErrorKind, Remedy, SourceLine};
+use super::{Blame, Error, ErrorKind, Remedy, SourceLine};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Failure {
     pub kind: FailureKind,
     pub remedy: Option<Remedy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blame: Option<Blame>,
     /// The advice with which the message ends.
     pub hints: Vec<String>,
     /// The bad record's.
@@ -57,10 +59,15 @@ impl Failure {
         Self {
             kind,
             remedy: error.remedy(),
+            blame: error.blame(),
             hints: error.hints().to_vec(),
             line: error.line().cloned().map(Box::new),
             step: None,
         }
+    }
+
+    pub fn is_fault_of_input(&self) -> bool {
+        self.blame.map_or(self.kind.is_bad_data(), |blame| blame == Blame::Input)
     }
 
     /// A fatal error with this advice.

@@ -27,7 +27,7 @@ mod zone;
 pub use context::Context;
 pub(crate) use crash::{crash_point, panic_point, shrink_factor};
 pub(crate) use digits::{NUMBER_ROOM, put_scaled, short_number};
-pub(crate) use error::{At, Remedy, guard};
+pub(crate) use error::{At, Blame, Remedy, guard};
 pub use error::{Error, ErrorKind, Result};
 pub use execution::{Decision, JobExecution, Skip, StepExecution};
 pub(crate) use execution::{LogEntry, Pass, Phase, Progress, TimeSpent, Warning, now, stamp};

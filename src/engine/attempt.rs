@@ -10,15 +10,15 @@ use super::{
     journal::{KeyedSkip, Request, Urgency},
     log::StepLog,
     place::Place,
-    publication,
+    publication::{self, Publication},
 };
 use crate::{
     db::{Address, checkpoint},
     definition::{Body, Step},
-    domain::{Context, Error, Result, Secrets, Status, StepExecution, Stop, Waits, Zone, crash_point, now},
+    domain::{Context, Error, Metrics, Result, Secrets, Status, StepExecution, Stop, Waits, Zone, crash_point, now},
     item::StepContext,
     process::Log,
-    store,
+    store::{self, is_url},
 };
 
 /// All that a completed step's checkpoint holds: the token of the row that it had in a target database.
@@ -86,12 +86,17 @@ impl Attempt {
 
     /// Where the step can keep a file or a folder of that name over its restarts.
     pub fn scratch_path(&self, name: &str) -> Result<PathBuf> {
+        // Beside the job file it is hidden.
+        Ok(self.scratch_folder()?.join(if self.place.run.is_remote() { format!(".{name}") } else { name.into() }))
+    }
+
+    pub fn scratch_folder(&self) -> Result<PathBuf> {
         let run = &self.place.run;
         // The job's folder is the one that a remote worker is known to share with its coordinator.
-        let Some(host) = &run.host else { return Ok(run.job.folder().join(format!(".{name}"))) };
+        let Some(host) = &run.host else { return Ok(run.job.folder().into()) };
         let mut beside = std::path::absolute(host.operator.repository.path())?.into_os_string();
         beside.push("-scratch");
-        Ok(PathBuf::from(beside).join(name))
+        Ok(beside.into())
     }
 
     pub fn record(&self) -> StepExecution {
@@ -100,6 +105,11 @@ impl Attempt {
 
     pub fn update<T>(&self, change: impl FnOnce(&mut StepExecution) -> T) -> T {
         change(&mut self.record.lock())
+    }
+
+    /// Adds to the metrics and the totals.
+    pub fn count(&self, counts: Metrics) {
+        self.update(|record| (record.metrics, record.totals) = (record.metrics + counts, record.totals + counts));
     }
 
     /// The record holds the checkpoint sealed, so one that can't be opened now is handed on unharmed.
@@ -134,6 +144,22 @@ impl Attempt {
         let files = context.targets.iter().map(|file| store::shown(context.folder(), file));
         let targets = files.chain(tables).collect();
         self.update(|record| record.progress.targets = targets);
+    }
+
+    /// The journal renames local files, and so confirms that this attempt is still wanted. An upload may take hours, and
+    /// needs the step's credentials, so it is done here.
+    pub fn publish(&self, files: &[Publication], context: &StepContext) -> Result<()> {
+        let (uploads, local): (Vec<_>, _) = files.iter().cloned().partition(|file| is_url(&file.target));
+        self.place.run.record(&Request::Publish(local))?;
+        Publication::upload(&uploads, &context.stores())
+    }
+
+    /// Puts a copy of a staged file's committed part in its place, also after an ordinary stop.
+    pub fn show(&self, file: Publication, context: &StepContext) -> Result<()> {
+        match is_url(&file.target) {
+            true => file.show_on_server(&context.patient_stores()),
+            false => self.place.run.record(&Request::Show(file)).map(drop),
+        }
     }
 
     pub fn forget_on_completion(&self, address: &Address, token: &str) {

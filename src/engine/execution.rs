@@ -49,6 +49,7 @@ impl Launched {
         let run = Arc::new(Run {
             journal: Arc::new(LocalJournal::new(repository.clone(), &facts)),
             supervisor: Arc::new(Supervisor::holding(ownership.lock_for_commands()?)),
+            connections: Arc::default(),
             listeners: operator.registry.listeners.clone(),
             state: InstanceState {
                 history,

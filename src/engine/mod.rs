@@ -8,6 +8,7 @@ mod facts;
 mod finish;
 mod flow;
 pub(crate) mod guards;
+mod inbox;
 mod job_step;
 mod journal;
 mod late_call;

@@ -12,6 +12,7 @@ use super::{
     attempt::{Attempt, tidy_after_crash},
     chunk,
     finish::Finish,
+    inbox::{Inbox, REJECTED},
     journal::Urgency,
     partition_names::{self, RecordedNames},
     place::Place,
@@ -27,7 +28,7 @@ use crate::{
     expr::{Templated, add},
     item::StepContext,
     store,
-    task::Partition,
+    task::{Partition, Plan},
 };
 
 const MAX_THREADS: usize = 1000;
@@ -59,11 +60,19 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
             .hint(format_args!("at most {MAX_THREADS} partitions can run at a time")));
     }
     sealed_by_name::check_plan(whole, &element.id, &options.plan, context)?;
+    let inbox = match &options.plan {
+        Plan::Inbox(inbox) => Some(Inbox::new(inbox, whole, element, context)?),
+        _ => None,
+    };
+    let new_plan = || match &inbox {
+        Some(inbox) => inbox.plan().map(|plan| (plan, String::new())),
+        None => options.plan.make(context),
+    };
     let mut stored = match whole.checkpoint()? {
         Some(stored) => stored,
-        None => match options.plan.make(context)? {
+        None => match new_plan()? {
             (plan, _) if !plan.is_empty() => StoredPlan { plan, recorded_names: None },
-            _ if Templated::optional(&options.allow_empty, scope)? == Some(true) => {
+            _ if inbox.is_some() || Templated::optional(&options.allow_empty, scope)? == Some(true) => {
                 add_up(whole, element, &[])?;
                 return Ok(Finish::completed(Some("NO_DATA".into())));
             }
@@ -94,32 +103,51 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
     whole.save(Urgency::Confirmed, Vec::new())?;
     crash_point("plan-stored");
 
+    let lines = match &inbox {
+        Some(inbox) => {
+            places.iter().try_for_each(|place| inbox.put_away(place)).and_then(|()| inbox.lines(&waiting))?
+        }
+        None => waiting.iter().map(|place| vec![*place]).collect(),
+    };
     let (next, whole_id) = (AtomicUsize::new(0), whole.update(|record| record.id));
     let work = |_| {
-        while let Some(place) = waiting.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !stop.is_requested()) {
-            run_one(place, element, options, whole_id, stop)?;
-        }
-        Ok(())
+        let own = std::iter::from_fn(|| lines.get(next.fetch_add(1, Ordering::Relaxed))).flatten();
+        own.take_while(|_| !stop.is_requested())
+            .try_for_each(|place| run_one(place, element, options, inbox.as_ref(), whole_id, stop))
     };
-    let worked = on_threads(threads.min(waiting.len()).max(1), work)
+    let worked = on_threads(threads.min(lines.len()).max(1), work)
         .and_then(|results| results.into_iter().collect::<Result<()>>());
     let records = records();
     add_up(whole, element, &records).and(worked)?;
-    Ok(outcome(&records, whole.place.run.facts.execution_id, places.len(), stop))
+    let mut finish = outcome(&records, whole.place.run.facts.execution_id, places.len(), stop);
+    if inbox.is_some() && finish.status == Status::Completed && records.iter().any(|it| it.exit_status == REJECTED) {
+        finish.exit_status = Some(REJECTED.into());
+    }
+    Ok(finish)
 }
 
-fn run_one(place: &Place, element: &Element, options: &Partitioning, whole_id: i64, stop: &Stop) -> Result<()> {
+fn run_one(
+    place: &Place,
+    element: &Element,
+    options: &Partitioning,
+    inbox: Option<&Inbox>,
+    whole_id: i64,
+    stop: &Stop,
+) -> Result<()> {
     let (step, name) = (step::definition(place, element)?, place.name_of(&element.id));
     let remote =
         options.remote.as_ref().filter(|_| !place.run.host.as_ref().is_some_and(|host| host.operator.is_local));
     let (prior, status) = (place.run.latest(&name), if remote.is_some() { Status::Starting } else { Status::Started });
     let record = StepExecution { partition_of: Some(whole_id), ..step::new_record(name, step, status) };
-    let attempt = Attempt::begin(place, record, prior, Vec::new())?;
-    match remote {
-        Some(remote) => remote::delegate(&attempt, element, remote, stop),
-        None => drop(work_on(&attempt, element, stop)),
+    let begin = || Attempt::begin(place, record.clone(), prior.clone(), Vec::new());
+    let work = |attempt: &Attempt| match remote {
+        Some(remote) => remote::delegate(attempt, element, remote, stop),
+        None => drop(work_on(attempt, element, stop)),
+    };
+    match inbox {
+        Some(inbox) => inbox.take(place, &begin, &work),
+        None => begin().map(|attempt| work(&attempt)),
     }
-    Ok(())
 }
 
 /// Does one partition's work and records its end, here or in a worker.

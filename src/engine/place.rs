@@ -11,6 +11,7 @@ use crate::{
     expr::{Name, Scope, StepProperty},
     item::StepContext,
     process::Shell,
+    store::Stores,
     task::Partition,
 };
 
@@ -72,10 +73,11 @@ impl Place {
         ];
         // Only a `run` step has an output file; the others mustn't inherit an outer job's.
         let output = ("BATCH_OUTPUT".to_string(), "/dev/null".to_string());
-        let env =
+        let env: Vec<_> =
             self.env.iter().cloned().chain(own.map(|(name, value)| (name.into(), value))).chain([output]).collect();
         StepContext {
             name: name.into(),
+            stores: Stores::new(run.job.folder(), &env, &run.connections),
             shell: Arc::new(Shell { folder: run.job.folder().into(), env, supervisor: run.supervisor.clone(), log }),
             scope: Arc::new(Self { live: Some((name.into(), values.clone())), ..self.clone() }),
             components: run.job.components.clone(),

@@ -105,6 +105,7 @@ pub(crate) fn preview(job: Job, request: &PreviewRequest, repository: Option<&Re
         state: past.state.into(),
         journal: warnings.clone(),
         supervisor: Arc::default(),
+        connections: Arc::default(),
         listeners: Vec::new(),
         logs: Default::default(),
         waits: Default::default(),

@@ -1,4 +1,5 @@
-//! Output files are staged beside their targets, and renamed when their step completes.
+//! Output files are staged beside their targets, and renamed when their step completes. Those for a server are
+//! staged in a scratch folder, and uploaded.
 
 use std::{
     collections::BTreeSet,
@@ -12,8 +13,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{At, Error, Result, StepExecution, crash_point, text::shorten},
-    store::{Packing, create_folders, sync_folders},
+    store::{Packing, Stores, create_folders, is_url, sync_folders},
 };
+
+/// The local path beside which a target is locked and staged: itself, or for one on a server a name in `scratch`.
+pub(super) fn anchor(target: &Path, scratch: &Path) -> PathBuf {
+    if !is_url(target) {
+        return target.into();
+    }
+    let hash = xxhash_rust::xxh3::xxh3_64(target.as_os_str().as_encoded_bytes());
+    scratch.join(format!("{hash:016x}-{}", shorten(&target.file_name().unwrap_or_default().to_string_lossy(), 30)))
+}
 
 /// A hidden file beside the target, which no glob picks up.
 pub(super) fn beside(target: &Path, suffix: &str) -> PathBuf {
@@ -108,18 +118,44 @@ impl Publication {
         }
     }
 
-    /// Safe to repeat after a crash at any point.
-    pub fn publish(files: &[Self]) -> Result<()> {
-        let place = |file: &Self| format!("can't publish {}", file.target.display());
+    fn place(&self) -> String {
+        format!("can't publish {}", self.target.display())
+    }
+
+    fn with_listed(files: &[Self]) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for file in files {
-            all.extend(file.listed().at(place(file))?.into_iter().chain([file.clone()]));
+            all.extend(file.listed().at(file.place())?.into_iter().chain([file.clone()]));
         }
+        Ok(all)
+    }
+
+    /// Safe to repeat after a crash at any point.
+    pub fn publish(files: &[Self]) -> Result<()> {
+        let all = Self::with_listed(files)?;
         for file in &all {
-            file.rename().map_err(|error| error.at(place(file)))?;
+            file.rename().map_err(|error| error.at(file.place()))?;
             crash_point("renamed");
         }
         Ok(sync_folders(&all.iter().filter_map(|file| file.target.parent()).collect::<BTreeSet<_>>())?)
+    }
+
+    /// The same for files on servers. Each staged file goes as soon as it is there, so that it isn't sent again.
+    pub fn upload(files: &[Self], stores: &Stores) -> Result<()> {
+        for file in Self::with_listed(files)? {
+            let upload = || match file.staged.metadata() {
+                Ok(staged) if staged.len() == file.length => {
+                    stores.upload(&file.staged, &file.target)?;
+                    crash_point("uploaded");
+                    Ok(fs::remove_file(&file.staged)?)
+                }
+                Err(_) if stores.stat(&file.target)?.is_some_and(|there| there.size == file.length) => Ok(()),
+                _ => Err(finished_copy_lost()),
+            };
+            upload().at(file.place())?;
+            crash_point("renamed");
+        }
+        Ok(())
     }
 
     fn rename(&self) -> Result<()> {
@@ -134,7 +170,7 @@ impl Publication {
         } else if !self.staged.exists() && has_length(&self.target) {
             Ok(())
         } else {
-            Err(Error::start_over("its finished copy is gone or has changed", None))
+            Err(finished_copy_lost())
         }
     }
 
@@ -160,6 +196,18 @@ impl Publication {
 
     /// Puts a copy of the staged file's start in the target's place, and leaves the staged file as it is.
     pub fn show(&self) -> Result<()> {
+        self.with_copy_to_show(|copy| {
+            File::open(copy)?.sync_data()?;
+            keep_permissions(&self.target, copy)?;
+            Ok(fs::rename(copy, &self.target)?)
+        })
+    }
+
+    pub fn show_on_server(&self, stores: &Stores) -> Result<()> {
+        self.with_copy_to_show(|copy| stores.upload(copy, &self.target))
+    }
+
+    fn with_copy_to_show(&self, place: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let copy = self.staged.with_extension("shown");
         let show = || {
             create_like(&self.target, &copy)?;
@@ -167,12 +215,16 @@ impl Publication {
                 Some(packing) => packing.pack(File::open(&self.staged)?.take(self.length), &copy)?,
                 None => copy_start(&self.staged, &copy, self.length)?,
             }
-            File::open(&copy)?.sync_data()?;
-            keep_permissions(&self.target, &copy)?;
-            fs::rename(&copy, &self.target)
+            place(&copy)
         };
-        show().inspect_err(|_| drop(fs::remove_file(&copy))).at(self.target.display())
+        let shown = show().at(self.target.display());
+        let _ = fs::remove_file(&copy);
+        shown
     }
+}
+
+fn finished_copy_lost() -> Error {
+    Error::start_over("its finished copy is gone or has changed", None)
 }
 
 /// A file that replaces another gets its group and mode, and its owner where that is allowed. If the group can't be
@@ -187,9 +239,9 @@ fn keep_permissions(old: &Path, new: &Path) -> io::Result<()> {
     fs::set_permissions(new, fs::Permissions::from_mode(mode))
 }
 
-/// Creates a file unless it exists. If it is to replace the target, only its owner can read it until then.
+/// Creates a file unless it exists. If it is to replace the target or be uploaded, only its owner can read it.
 pub(super) fn create_like(target: &Path, path: &Path) -> io::Result<()> {
-    let mode = if target.exists() { 0o600 } else { 0o666 };
+    let mode = if is_url(target) || target.exists() { 0o600 } else { 0o666 };
     fs::OpenOptions::new().append(true).create(true).mode(mode).open(path).map(drop)
 }
 

@@ -1,4 +1,10 @@
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use crate::{
     definition::Retry,
@@ -33,7 +39,9 @@ impl Tries {
     pub fn wait(&mut self, error: Error, step: &StepContext) -> Result<()> {
         let asked = error.retry_after().unwrap_or_default();
         match self.used {
-            _ if error.kind() == ErrorKind::Interrupted || step.is_stopping() => return Err(error),
+            _ if error.kind() == ErrorKind::Interrupted || error.is_given_up() || step.is_stopping() => {
+                return Err(error);
+            }
             0 if self.limit == 0 => return Err(error),
             used if used >= self.limit => {
                 return Err(error.noting(format_args!("gave up after {}", counted(used + 1, "attempt"))));
@@ -65,4 +73,20 @@ impl Tries {
             }
         }
     }
+}
+
+/// Lets the step's stores try each request again, and gives the count of their retries. A `retry` that can't be worked
+/// out is reported by the step's body.
+pub(super) fn lend_to_stores(retry: &Option<Retry>, step: &mut StepContext) -> Arc<AtomicU64> {
+    let count = Arc::new(AtomicU64::new(0));
+    if let Some(all) = Tries::new(retry, step).ok().filter(Tries::are_allowed) {
+        let (context, count) = (step.clone(), count.clone());
+        step.stores = step.stores.clone().with_retry(Arc::new(move |error, used| {
+            let backoff = all.backoff.saturating_mul(2_u32.saturating_pow(used.try_into().unwrap_or(u32::MAX)));
+            Tries { used, backoff, ..all }.wait(error, &context)?;
+            count.fetch_add(1, Ordering::Relaxed);
+            Ok(())
+        }));
+    }
+    count
 }

@@ -17,6 +17,7 @@ use crate::{
     domain::{Context, Result, Secrets, StepExecution, Stop, guard, planner::History, schedule::InstanceSlot},
     item::StepContext,
     process::Supervisor,
+    store::Connections,
     task::Listener,
 };
 
@@ -59,6 +60,7 @@ pub(super) struct Run {
     pub state: Mutex<InstanceState>,
     pub journal: Arc<dyn Journal>,
     pub supervisor: Arc<Supervisor>,
+    pub connections: Arc<Connections>,
     pub listeners: Vec<Arc<dyn Listener>>,
     pub logs: Logs,
     pub waits: WatchedWaits,

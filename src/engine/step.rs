@@ -1,17 +1,20 @@
 //! What every step does around its body: the restart rules, its timeout, its listeners and `promote`.
 
+use std::sync::atomic::Ordering;
+
 use super::{
     attempt::{Attempt, tidy_after_crash},
     chunk,
     finish::Finish,
     flow, job_step, partition,
     place::Place,
+    retry::lend_to_stores,
     sealed_by_name, tasklet, workbook,
 };
 use crate::{
     definition::{Body, Step},
     domain::{
-        At, Context, Error, Progress, Result, Status, StepExecution, Stop, guard,
+        At, Context, Error, Metrics, Progress, Result, Status, StepExecution, Stop, guard,
         outline::{Element, Kind},
         planner::{Action, action_for},
         text::{shorten, suggest},
@@ -56,7 +59,8 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
     let timeout = Templated::optional(&step.timeout, place).at("`timeout`");
     let stop = stop.child(timeout.clone().unwrap_or_default());
     // A partitioned step's own listeners get those entries of `env` that need no partition.
-    let (_, context) = attempt.context(env_entries(step, place).flatten().collect(), &stop);
+    let (_, mut context) = attempt.context(env_entries(step, place).flatten().collect(), &stop);
+    lend_to_stores(&step.retry, &mut context);
     let done = guard(|| {
         timeout?;
         place.run.facts.lost_passwords.check(&element.id)?;
@@ -101,16 +105,24 @@ fn env_entries(step: &Step, scope: &dyn Scope) -> impl Iterator<Item = Result<(S
 /// The work of a step, or of one of its partitions.
 pub(super) fn run_body(attempt: &Attempt, element: &Element, stop: &Stop) -> Result<Finish> {
     let step = definition(&attempt.place, element)?;
-    let (place, context) = attempt.context(env_entries(step, &attempt.place).collect::<Result<_>>()?, stop);
+    let (place, mut context) = attempt.context(env_entries(step, &attempt.place).collect::<Result<_>>()?, stop);
+    let retries = lend_to_stores(&step.retry, &mut context);
+    let finish = run_in(attempt, element, &place, &context);
+    attempt.count(Metrics { retry_count: retries.load(Ordering::Relaxed), ..Metrics::default() });
+    finish
+}
+
+fn run_in(attempt: &Attempt, element: &Element, place: &Place, context: &StepContext) -> Result<Finish> {
+    let (step, stop) = (definition(place, element)?, &context.stop);
     match (&step.body, &element.kind) {
         (Body::Chunk(options), _) => {
-            sealed_by_name::check_chunk(attempt, options, &context)?;
-            chunk::run(attempt, step, options, &context).map(|()| Finish::completed(None))
+            sealed_by_name::check_chunk(attempt, options, context)?;
+            chunk::run(attempt, step, options, context).map(|()| Finish::completed(None))
         }
-        (Body::Workbook(report), _) => workbook::run(attempt, step, report, &context).map(|()| Finish::completed(None)),
-        (Body::Job(child), _) => job_step::run(attempt, child, &place, &context),
-        (Body::FlowStep(_), Kind::Step(outline)) => Ok(flow::run_flow_step(&place, &outline.inner, stop)),
-        _ => tasklet::run(attempt, step, &context).map(Finish::completed),
+        (Body::Workbook(report), _) => workbook::run(attempt, step, report, context).map(|()| Finish::completed(None)),
+        (Body::Job(child), _) => job_step::run(attempt, child, place, context),
+        (Body::FlowStep(_), Kind::Step(outline)) => Ok(flow::run_flow_step(place, &outline.inner, stop)),
+        _ => tasklet::run(attempt, step, context).map(Finish::completed),
     }
 }
 

@@ -94,7 +94,7 @@ fn build<'a>(step: &'a Step, context: &StepContext, fence: Fence<'a>) -> Result<
         Body::Move(options) => Box::new(options.clone()),
         Body::Assert(condition) => Box::new(task::Assert(condition)),
         Body::Sleep(time) => Box::new(task::Sleep(time.get(context.scope())?)),
-        Body::WaitFor(glob) => Box::new(task::WaitFor(glob.get(context.scope())?)),
+        Body::WaitFor(options) => Box::new(options.0.clone()),
         Body::Use(component) => context.build::<Box<dyn Tasklet>>(*component)?,
         _ => return Err(Error::fatal("the step is no tasklet")),
     })

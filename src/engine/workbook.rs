@@ -7,17 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::{
     attempt::{Attempt, new_token},
     chunk::{Needs, claim, release_claims},
-    journal::{Request, Urgency},
-    publication::{Publication, Scratch, beside, create_like},
+    journal::Urgency,
+    publication::{Publication, Scratch, anchor, beside, create_like},
     retry::Tries,
 };
 use crate::{
     definition::Step,
     domain::{At, Metrics, Result, crash_point},
-    item::{
-        StepContext,
-        writer::{Report, target_path},
-    },
+    item::{StepContext, writer::Report},
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -26,25 +23,26 @@ struct Building {
 }
 
 pub(super) fn run(attempt: &Attempt, step: &Step, report: &Report, context: &StepContext) -> Result<()> {
-    let target = target_path(context.folder(), &report.path, context.scope())?;
+    let target = context.target(&report.path)?;
+    let anchor = anchor(&target, &attempt.scratch_folder()?);
     let context = &StepContext { targets: [target.clone()].into(), ..context.clone() };
     let repository = attempt.place.run.host.as_ref().map(|host| host.operator.repository.path());
     Needs::of(report.sheets.values(), std::iter::empty(), repository, context).refuse_overwrites(None)?;
-    claim(attempt, vec![target.clone()])?;
+    claim(attempt, vec![anchor.clone()])?;
     attempt.note_targets(context, std::iter::empty());
 
     let (mut building, staged) = (
         attempt.checkpoint::<Building>()?.unwrap_or_default(),
-        beside(&target, &format!("{}.part", &new_token()[..12])),
+        beside(&anchor, &format!("{}.part", &new_token()[..12])),
     );
-    building.scratch.add_file(&staged, &target);
+    building.scratch.add_file(&staged, &anchor);
     attempt.set_checkpoint(&building)?;
     attempt.save(Urgency::Confirmed, Vec::new())?;
 
     let mut tries = Tries::new(&step.retry, context)?;
     let published = tries.persist(context, || build(report, &staged, &target, context)).and_then(|(file, items)| {
         crash_point("publishing");
-        attempt.place.run.record(&Request::Publish(vec![file])).map(|_| items)
+        attempt.publish(&[file], context).map(|()| items)
     });
     release_claims(attempt)?;
     building.scratch.remove_all();

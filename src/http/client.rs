@@ -22,18 +22,17 @@ pub(crate) struct Client {
     watch: Arc<Watch>,
 }
 
-pub(crate) struct Request<'a> {
+pub(crate) struct Request<'a, 'p> {
     pub method: &'a str,
     pub url: &'a Url,
     pub headers: &'a [(String, String)],
-    pub payload: Payload<'a>,
+    pub payload: Payload<'p>,
 }
 
 pub(crate) enum Payload<'a> {
     None,
     Bytes(&'a [u8]),
     /// So many bytes of a reader.
-    #[expect(dead_code)]
     Stream(&'a mut dyn Read, u64),
 }
 

@@ -47,7 +47,6 @@ impl Url {
     }
 
     /// What the `Host` header says.
-    #[expect(dead_code)]
     pub fn authority(&self) -> &str {
         &self.authority
     }

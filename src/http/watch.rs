@@ -12,7 +12,6 @@ use crate::domain::{Error, Result, Stop};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
     /// For each sign of life. A large body may take any time, as long as it moves.
-    #[expect(dead_code)]
     Silence(Duration),
     /// For a whole request, from connecting to the last byte of the answer.
     Whole(Duration),

@@ -39,7 +39,7 @@ pub(crate) struct Chunk {
     pub threads: Option<Templated<NonZeroUsize>>,
     /// What sort, group, distinct, join and changes may hold, such as 512MB. Default: 128MB.
     memory: Option<Templated<Memory>>,
-    /// The folder for what doesn't fit in `memory`. Default: one beside the repository.
+    /// The folder for what doesn't fit in `memory`, and for output on its way to a server. Default: one beside the repository.
     pub scratch: Option<Templated<String>>,
     /// Writes all rows in one transaction, which commits after `verify`.
     pub atomic: Option<Templated<bool>>,

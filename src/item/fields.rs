@@ -2,7 +2,7 @@ use indexmap::IndexMap;
 
 use crate::{
     domain::{
-        Error, Result, Type,
+        Blame, Error, Result, Type,
         text::{name_key, suggest},
     },
     expr::FieldNames,
@@ -56,8 +56,8 @@ impl Fields {
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&Field> {
-        self.find(name)
-            .ok_or_else(|| Error::fatal(format_args!("unknown field `{name}`; {}", suggest(name, self.names()))))
+        let unknown = || Error::fatal(format_args!("unknown field `{name}`; {}", suggest(name, self.names())));
+        self.find(name).ok_or_else(|| unknown().blaming(Blame::Input))
     }
 
     /// Gives the slot of the field, which is appended if it is new.
@@ -103,6 +103,6 @@ impl Fields {
 impl FieldNames for Fields {
     fn locate(&self, name: &str) -> Option<Result<(usize, Option<Type>)>> {
         let found = self.get(name).map(|field| (field.slot, field.kind));
-        Some(found.map_err(|error| Error::fatal(format_args!("{error} (text is written in single quotes: '{name}')"))))
+        Some(found.map_err(|error| error.noting(format_args!("text is written in single quotes: '{name}'"))))
     }
 }

@@ -30,7 +30,7 @@ pub use checkpoint::Checkpoint;
 pub(crate) use chunk::{Chunk, SkipPolicy};
 pub use fields::Fields;
 pub(crate) use frame::Frame;
-pub(crate) use options::{Components, OneOrMany, Plain, Sourced, Use, schema_of_content};
+pub(crate) use options::{Components, OneOrMany, OrFiles, Plain, Sourced, Use, schema_of_content};
 pub use processor::{ItemProcessor, Verdict};
 pub use reader::ItemReader;
 pub use records::NewItem;

@@ -13,6 +13,7 @@ use super::{path_pattern::stand_in, web};
 use crate::{
     domain::{Error, Result, mask_passwords, without_postgres_passwords},
     expr::{FromText, Scope, Template, Templated},
+    store,
 };
 
 /// A component's options, together with the way they were written, by which a restart notices a change.
@@ -38,7 +39,9 @@ impl<T> Sourced<T> {
             let template = text.parse::<Template>().ok().filter(|_| !matches!(&**path, "/text/item" | "/xml/item"));
             let rendered = template.map_or_else(|| Ok(text.clone()), |template| stand_in(&template, scope))?;
             let rendered = if path == "/http/url" { mask_passwords(&rendered).into() } else { rendered };
-            all += &format!("{path}\0{}\0", without_postgres_passwords(&rendered));
+            let url = Some(&rendered).filter(|text| path.ends_with("/path") && store::is_url(text.as_ref()));
+            let url = url.and_then(|url| store::locate("".as_ref(), url).ok()).map(|url| url.display().to_string());
+            all += &format!("{path}\0{}\0", without_postgres_passwords(&url.unwrap_or(rendered)));
         }
         Ok(xxh3_64(all.as_bytes()))
     }
@@ -124,6 +127,29 @@ impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let item = generator.subschema_for::<T>();
         json_schema!({"anyOf": [item, {"type": "array", "items": item}]})
+    }
+}
+
+/// Options that may be written as the value of their `files` alone.
+#[derive(Deserialize)]
+#[serde(rename = "$or_files")]
+pub(crate) struct OrFiles<T>(pub T);
+
+impl OrFiles<()> {
+    pub const MARKER: &'static str = "$or_files";
+}
+
+impl<T: JsonSchema> JsonSchema for OrFiles<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "OrFiles".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [generator.subschema_for::<Templated<String>>(), generator.subschema_for::<T>()]})
     }
 }
 

@@ -5,13 +5,13 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Components, Use};
+use super::{Components, Use, path_pattern};
 use crate::{
     db::Address,
     domain::{Context, Error, Result, Stop, Value},
     expr::{Name, Scope, Templated},
     process::Shell,
-    store,
+    store::{self, Stores},
 };
 
 /// What a component can see of its step: parameters, the step context, the log and stop requests.
@@ -23,6 +23,8 @@ pub struct StepContext {
     pub(crate) scope: Arc<dyn Scope + Send + Sync>,
     pub(crate) components: Arc<dyn Components>,
     pub(crate) stop: Stop,
+    /// [`Self::stores`] gives them their stop.
+    pub(crate) stores: Stores,
     /// The files that the step writes.
     pub(crate) targets: Arc<[PathBuf]>,
     pub(crate) values: Arc<Mutex<Context>>,
@@ -87,11 +89,25 @@ impl StepContext {
         store::local_path(self.folder(), &option.get(self.scope())?)
     }
 
+    pub(crate) fn stores(&self) -> Stores {
+        self.stores.obeying(self.stop.clone())
+    }
+
+    /// For a reader, whose chunk may end after an ordinary stop.
+    pub(crate) fn patient_stores(&self) -> Stores {
+        self.stores.obeying(self.stop.patient())
+    }
+
+    /// The file that a writer's `path` names. For a split writer it is the name that stands for all its files.
+    pub(crate) fn target(&self, path: &Templated<String>) -> Result<PathBuf> {
+        self.stores().target(&path_pattern::stand_in(path.template(), self.scope())?)
+    }
+
     /// The files that a reader's `path` names. A glob passes over what the step itself wrote the last time.
     pub(crate) fn inputs(&self, path: &Templated<String>) -> Result<Vec<PathBuf>> {
-        let pattern = path.get(self.scope())?;
-        let mut inputs = store::at_least_one(self.folder(), &pattern)?;
-        if !self.folder().join(&pattern).exists() && !self.targets.is_empty() {
+        let (pattern, stores) = (path.get(self.scope())?, self.stores());
+        let mut inputs = stores.at_least_one(&pattern)?;
+        if !self.targets.is_empty() && inputs != [stores.locate(&pattern)?] {
             inputs.retain(|input| !self.targets.contains(&store::real_path(input)));
         }
         if inputs.is_empty() {

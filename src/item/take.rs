@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{Fields, fields::Field};
 use crate::{
-    domain::{Error, Result},
+    domain::{Blame, Error, Result},
     expr::{Scope, Templated},
 };
 
@@ -20,7 +20,7 @@ pub(super) struct Take(Vec<(Option<String>, Templated<String>)>);
 pub(super) fn their_field(theirs: &Fields, name: &str) -> Result<Field> {
     match theirs.width() {
         0 => Ok(Field { name: name.into(), slot: 0, kind: None }),
-        _ => theirs.get(name).cloned(),
+        _ => theirs.get(name).cloned().map_err(|error| error.blaming(Blame::OtherSide)),
     }
 }
 

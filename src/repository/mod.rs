@@ -2,6 +2,7 @@
 
 mod browsing;
 mod executions;
+mod inboxes;
 mod instances;
 mod journal;
 mod key_file;
@@ -22,6 +23,7 @@ use std::{
 pub(crate) use browsing::{PastRun, Towards, Unfinished};
 use chrono::{DateTime, Utc};
 pub(crate) use executions::{Definition, Filter, NewExecution};
+pub(crate) use inboxes::{Fate, HeldFile, InboxKey, Sighting};
 pub(crate) use instances::Instance;
 pub(crate) use liveness::Ownership;
 use parking_lot::Mutex;

@@ -101,3 +101,28 @@ CREATE TRIGGER slot_follows_status AFTER UPDATE OF status ON job_execution BEGIN
         is_watched = is_watched AND new.status <> 'COMPLETED', is_late = is_late AND new.status NOT IN ('COMPLETED', 'ABANDONED')
     WHERE job_instance_id = new.job_instance_id AND job_execution_id = new.job_execution_id;
 END;
+
+-- A file is its instance's from the plan until it is put away, so that no other run takes it.
+CREATE TABLE inbox_file (
+    job_instance_id INTEGER NOT NULL,
+    step_name TEXT NOT NULL,
+    path_hash TEXT NOT NULL,
+    job_name TEXT NOT NULL,
+    step_id TEXT NOT NULL,
+    file_name TEXT NOT NULL,
+    -- Set while its content is being loaded, which a twin has to wait for.
+    digest TEXT,
+    state TEXT,
+    PRIMARY KEY (job_instance_id, step_name, path_hash)
+) WITHOUT ROWID;
+CREATE INDEX inbox_file_by_path ON inbox_file (path_hash);
+CREATE INDEX inbox_file_by_digest ON inbox_file (digest) WHERE digest IS NOT NULL;
+
+CREATE TABLE inbox_content (
+    job_name TEXT NOT NULL,
+    step_id TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    file_name TEXT NOT NULL,
+    create_time TEXT NOT NULL,
+    PRIMARY KEY (job_name, step_id, digest)
+) WITHOUT ROWID;

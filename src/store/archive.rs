@@ -41,9 +41,8 @@ fn is_hidden(name: &str) -> bool {
 }
 
 /// In name order, and at least one. A name that exists as written is never taken for a glob.
-pub(crate) fn members(path: &Path, wanted: Option<&str>) -> Result<Vec<Member>> {
-    let file = File::open(path)?;
-    let version = Version::of(&file)?;
+pub(crate) fn members(file: &File, wanted: Option<&str>) -> Result<Vec<Member>> {
+    let version = Version::of(file)?;
     let mut archive = ZipArchive::new(BufReader::new(file)).at("it is no zip archive, or is cut short")?;
     if archive.len() > MAX_MEMBERS {
         return Err(Error::fatal("it has over 100,000 members"));
@@ -92,6 +91,11 @@ fn choose(names: &[String], wanted: Option<&str>) -> Result<Vec<usize>> {
 }
 
 impl Member {
+    /// The same member in a new copy of its archive. If that differs, the member's checksum shows it.
+    pub fn in_copy(&self, copy: &File) -> io::Result<Self> {
+        Ok(Self { version: Version::of(copy)?, ..self.clone() })
+    }
+
     /// `stored` begins at its place.
     pub(super) fn unpack(&self, stored: Bytes) -> Bytes {
         let stored = Box::new(stored.take(self.place.end - self.place.start));

@@ -12,10 +12,13 @@ use std::{
     },
 };
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::{
     archive::Member,
+    download::SharedDownload,
     packing::{Bytes, Packing},
-    version::Version,
+    version::{Version, changed},
 };
 
 /// How much of what was last read is compared after the file has been written to.
@@ -25,13 +28,19 @@ const MAX_GROWTH: u64 = 10_000;
 const UNQUESTIONED_BYTES: u64 = 1 << 30;
 
 pub(crate) struct Input {
-    file: Arc<OpenFile>,
+    stored: Stored,
     /// The part of the file that is read.
     place: Range<u64>,
     member: Option<Member>,
     packing: Option<Packing>,
     bytes: Bytes,
     given: u64,
+}
+
+enum Stored {
+    Local(Arc<OpenFile>),
+    /// With what [`Input::proof`] gives.
+    OnServer(SharedDownload, Option<u64>),
 }
 
 struct OpenFile {
@@ -43,21 +52,59 @@ struct OpenFile {
 
 impl Input {
     /// The file as it is, or unpacked if its name says so; or a member of it.
-    pub fn unpacking(path: &Path, member: Option<&Member>) -> io::Result<Self> {
+    pub fn unpacking(file: File, path: &Path, member: Option<&Member>) -> io::Result<Self> {
         let packing = Packing::of(member.map_or(path, |member| Path::new(&member.name)));
-        Self::from_start(File::open(path)?, member.cloned(), packing)
+        Self::from_start(file, member.cloned(), packing)
     }
 
-    /// The file as it is stored, and a handle for a format that reads it in an order of its own.
+    pub(super) fn downloading(shared: SharedDownload, path: &Path) -> io::Result<Self> {
+        let (packing, download) = (Packing::of(path), shared.download.lock());
+        let (place, proof) = (0..download.size.unwrap_or(0), download.proof.map(|proof| Self::proof_for(path, proof)));
+        drop(download);
+        let bytes: Bytes = Box::new(shared.clone());
+        let bytes = match packing {
+            Some(packing) => packing.unpack(bytes)?,
+            None => bytes,
+        };
+        Ok(Self { stored: Stored::OnServer(shared, proof), place, member: None, packing, bytes, given: 0 })
+    }
+
+    /// The file as it is stored, for a format that reads it in an order of its own.
     #[cfg(feature = "parquet")]
-    pub fn with_handle(path: &Path) -> io::Result<(Self, File)> {
-        let handle = File::open(path)?;
-        Ok((Self::from_start(handle.try_clone()?, None, None)?, handle))
+    pub fn watching(file: &File) -> io::Result<Self> {
+        Self::from_start(file.try_clone()?, None, None)
     }
 
-    /// The same file from its start, whatever has become of its name.
+    /// The same file from its start, whatever has become of its name. Only for one that [`Self::was_modified`].
     pub fn again(&self) -> io::Result<Self> {
-        Self::from_start(self.file.handle.try_clone()?, self.member.clone(), self.packing)
+        let Stored::Local(file) = &self.stored else { return Err(changed()) };
+        Self::from_start(file.handle.try_clone()?, self.member.clone(), self.packing)
+    }
+
+    /// For a file on a server: as long as this is the same, so are its name and its bytes.
+    pub fn proof(&self) -> Option<u64> {
+        if let Stored::OnServer(_, proof) = self.stored { proof } else { None }
+    }
+
+    pub(super) fn proof_for(path: &Path, of_version: u64) -> u64 {
+        xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), of_version)
+    }
+
+    pub fn can_seek(&self) -> bool {
+        self.proof().is_some() && self.packing.is_none()
+    }
+
+    /// Only if it [`Self::can_seek`].
+    pub fn seek(&mut self, offset: u64) {
+        if let Stored::OnServer(shared, _) = &self.stored {
+            shared.download.lock().seek(offset);
+            (self.bytes, self.given) = (Box::new(shared.clone()), offset);
+        }
+    }
+
+    /// How many bytes it has given.
+    pub fn offset(&self) -> u64 {
+        self.given
     }
 
     fn from_start(handle: File, member: Option<Member>, packing: Option<Packing>) -> io::Result<Self> {
@@ -75,7 +122,7 @@ impl Input {
         if let Some(packing) = packing {
             bytes = packing.unpack(bytes)?;
         }
-        Ok(Self { file, place, member, packing, bytes, given: 0 })
+        Ok(Self { stored: Stored::Local(file), place, member, packing, bytes, given: 0 })
     }
 
     /// The next bytes, which are still to be read afterwards. Fewer only at the end.
@@ -89,7 +136,11 @@ impl Input {
 
     /// Whether it has been written to since it was opened. That may have been harmless, such as an append.
     pub fn was_modified(&self) -> io::Result<bool> {
-        Ok(Version::of(&self.file.handle)? != self.file.version)
+        match &self.stored {
+            Stored::Local(file) => Ok(Version::of(&file.handle)? != file.version),
+            // A download notices by itself, and fails.
+            Stored::OnServer(..) => Ok(false),
+        }
     }
 
     /// The part that has been read, from 0 to 1.
@@ -100,11 +151,14 @@ impl Input {
 
     /// The stored bytes that have been read.
     fn taken(&self) -> u64 {
-        self.file.offset.load(Ordering::Relaxed) - self.place.start
+        match &self.stored {
+            Stored::Local(file) => file.offset.load(Ordering::Relaxed) - self.place.start,
+            Stored::OnServer(shared, _) => shared.download.lock().offset,
+        }
     }
 
     pub fn changed() -> io::Error {
-        io::Error::other("it has changed while it was being read")
+        changed()
     }
 }
 
@@ -115,7 +169,8 @@ impl Read for Input {
         let explain = |error| if is_packed && self.was_modified().unwrap_or(false) { Self::changed() } else { error };
         let count = read.map_err(explain)?;
         self.given += count as u64;
-        if self.given > UNQUESTIONED_BYTES && self.file.version.is_some() && self.given / MAX_GROWTH > self.taken() {
+        let is_pipe = matches!(&self.stored, Stored::Local(file) if file.version.is_none());
+        if self.given > UNQUESTIONED_BYTES && !is_pipe && self.given / MAX_GROWTH > self.taken() {
             return Err(io::Error::other("it unpacks to over 10,000 times its size"));
         }
         Ok(count)
@@ -159,7 +214,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (path, frame) = (folder.path().join("in.zst"), zstd::encode_all(&vec![b'\n'; 16 << 20][..], 1).unwrap());
         std::fs::write(&path, frame.repeat(200)).unwrap();
-        let error = io::copy(&mut Input::unpacking(&path, None).unwrap(), &mut io::sink()).unwrap_err();
+        let error = io::copy(&mut Input::unpacking(File::open(&path).unwrap(), &path, None).unwrap(), &mut io::sink())
+            .unwrap_err();
         assert!(error.to_string().contains("10,000 times"), "{error}");
     }
 }

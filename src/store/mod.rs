@@ -1,16 +1,28 @@
-//! Files as bytes, below every format: finding them, reading them, and making them durable.
+//! Files as bytes, below every format: finding them, reading them, and making them durable, here or on a server.
 
+mod access;
 mod archive;
+mod download;
+mod globbing;
 mod input;
+mod interface;
+mod location;
+mod moving;
+mod network;
 mod packing;
 mod paths;
+mod stores;
 mod syncing;
 mod version;
 
 pub(crate) use archive::{Member, is_archive, members};
 pub(crate) use input::Input;
+pub(crate) use location::is_url;
+pub(crate) use moving::Moved;
+pub(crate) use network::Connections;
 pub(crate) use packing::Packing;
 pub(crate) use paths::{
-    at_least_one, create_folders, is_glob, local_path, matching, real_path, shown, start_writing_back, sync_folder_of,
+    create_folders, is_glob, local_path, locate, real_path, shown, start_writing_back, sync_folder_of,
 };
+pub(crate) use stores::Stores;
 pub(crate) use syncing::{FEW_FILES, sync_files_in, sync_folders};

@@ -8,6 +8,8 @@ use std::{
 
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 
+use super::location::without_query;
+
 pub(super) type Bytes = Box<dyn Read + Send>;
 
 #[derive(Clone, Copy)]
@@ -17,7 +19,7 @@ pub(crate) enum Packing {
 }
 
 pub(super) fn has_extension(path: &Path, wanted: &str) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+    without_query(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 pub(super) fn buffered(bytes: Bytes) -> BufReader<Bytes> {

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
+use super::location::{Location, is_url, without_query};
 use crate::domain::{At, Error, Result};
 
-/// Sorted. A path that exists as written is never taken for a glob, and a wildcard passes over hidden files,
-/// among them outputs that are still being written.
-pub(crate) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+/// Local files, by the rules of `Stores::matching`.
+pub(super) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let literal = local_path(folder, pattern)?;
     if literal.exists() {
         return Ok(vec![literal]);
@@ -28,6 +28,9 @@ pub(crate) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
 
 /// One spelling for each file, whether or not it exists yet.
 pub(crate) fn real_path(path: &Path) -> PathBuf {
+    if is_url(path) {
+        return path.into();
+    }
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => real_path(folder).join(name),
         (Some(folder), None) if path.ends_with("..") => real_path(folder).parent().unwrap_or(folder).into(),
@@ -35,12 +38,21 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
     })
 }
 
-/// A path from a job file. A URL is refused, since it would become a local folder named after its scheme.
+/// A file from a job file: a local one, or a URL without its password.
+pub(crate) fn locate(folder: &Path, written: &str) -> Result<PathBuf> {
+    match Location::of(Path::new(written)) {
+        Some(location) => location.check().map(|()| location.public().path()),
+        None => local_path(folder, written)
+            .map_err(|error| error.hint("the URLs for files are s3://, sftp:// and http(s)://")),
+    }
+}
+
+/// A local path from a job file. A URL is refused, since it would become a local folder named after its scheme.
 pub(crate) fn local_path(folder: &Path, written: &str) -> Result<PathBuf> {
     let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'));
     match written.split_once("://") {
         Some((scheme, _)) if scheme.starts_with(char::is_alphabetic) && is_scheme(scheme) => {
-            Err(Error::fatal(format_args!("a {scheme}:// URL can't stand for a file"))
+            Err(Error::fatal(format_args!("a {scheme}:// URL can't stand for a file here"))
                 .hint("give the path of a local file, such as in/orders.csv or /srv/in/orders.csv"))
         }
         _ => Ok(folder.join(written)),
@@ -51,19 +63,9 @@ pub(crate) fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
 
-pub(crate) fn at_least_one(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    let files = matching(folder, pattern)?;
-    let fault = if is_glob(pattern) { "no file matches" } else { "no such file:" };
-    match files.as_slice() {
-        [] => Err(Error::fatal(format_args!("{fault} {pattern} (relative paths start at {})", folder.display()))),
-        [only] if only.is_dir() => Err(Error::fatal(format_args!("{pattern} is a folder; name a file, or use a glob"))),
-        _ => Ok(files),
-    }
-}
-
 /// A path as the job file would spell it.
 pub(crate) fn shown(folder: &Path, path: &Path) -> String {
-    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+    path.strip_prefix(folder).unwrap_or(without_query(path)).display().to_string()
 }
 
 /// Creates the folder and those above it, so that they survive a power cut.

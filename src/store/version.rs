@@ -15,3 +15,7 @@ impl Version {
         Ok(metadata.is_file().then_some(Self { size: metadata.len(), modified: metadata.modified()? }))
     }
 }
+
+pub(super) fn changed() -> io::Error {
+    io::Error::other("it has changed while it was being read")
+}

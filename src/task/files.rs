@@ -2,31 +2,42 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File},
-    io::{self, BufRead, BufReader},
-    path::Path,
-    time::Duration,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Outcome, Tasklet};
 use crate::{
-    domain::{At, Error, Result, crash_point},
+    domain::{At, Error, Result, text::excerpt},
     expr::Templated,
     item::StepContext,
-    store,
+    store::{self, Moved, Stores},
 };
 
-pub(crate) struct WaitFor(pub String);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A server is asked less and less often, down to this.
+const ASK_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+
+/// Waits until a file matches a glob.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WaitFor {
+    files: Templated<String>,
+    /// A file counts only when it hasn't been modified for this long.
+    settle: Option<Templated<Duration>>,
+}
 
 impl Tasklet for WaitFor {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
-        let _waiting = step.stop.waiting_for(&format!("the file {}", self.0));
-        while store::matching(step.folder(), &self.0)?.is_empty() {
-            step.stop.sleep(Duration::from_millis(100))?;
+        let (glob, settle) = (self.files.get(step.scope())?, Templated::optional(&self.settle, step.scope())?);
+        let (stores, start) = (step.stores(), Instant::now());
+        let longest = if store::is_url(glob.as_ref()) { ASK_AT_LEAST_EVERY } else { LOOK_EVERY };
+        let _waiting = step.stop.waiting_for(&format!("the file {glob}{}", settle.map_or("", |_| " to settle")));
+        while settle.map_or_else(|| stores.matching(&glob), |settle| stores.settled(&glob, settle))?.is_empty() {
+            step.stop.sleep((start.elapsed() / 4).clamp(LOOK_EVERY, longest))?;
         }
         Ok(Outcome::Done)
     }
@@ -40,80 +51,77 @@ pub(crate) struct Move {
     from: Templated<String>,
     /// A folder, which is created if need be.
     to: Templated<String>,
+    /// A new name, for a single file.
+    #[serde(rename = "as")]
+    name: Option<Templated<String>>,
+}
+
+impl Move {
+    /// Each file that has yet to move, with where it goes.
+    fn moves(&self, step: &StepContext, stores: &Stores) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let (from, name) = (self.from.get(step.scope())?, Templated::optional(&self.name, step.scope())?);
+        if let Some(name) = name.as_deref().filter(|name| matches!(*name, "" | "." | "..") || name.contains('/')) {
+            return Err(Error::fatal(format_args!("`as` is `{}`, which is no file's name", excerpt(name)))
+                .hint("put the folder in `to`"));
+        }
+        let folder = stores.locate_writable(&self.to.get(step.scope())?)?;
+        let destination = |source: &Path| match &name {
+            Some(name) => folder.join(name),
+            None => folder.join(source.file_name().unwrap_or_default()),
+        };
+        let is_there = || stores.stat(&destination(from.as_ref())).map(|stat| stat.is_some_and(|it| !it.is_folder));
+        let sources = match stores.matching(&from)? {
+            none if none.is_empty() && (store::is_glob(&from) || is_there()?) => none,
+            _ => stores.at_least_one(&from)?,
+        };
+        if name.is_some() && sources.len() > 1 {
+            let fault = format!("`as` names one file, but {} match {from}; nothing was moved", sources.len());
+            return Err(Error::fatal(fault));
+        }
+        let mut moves = Vec::new();
+        for (destination, source) in sources.into_iter().map(|source| (destination(&source), source)) {
+            if !stores.is_one_file(&source, &destination).at(stores.shown(&destination))? {
+                moves.push((source, destination));
+            }
+        }
+        Ok(moves)
+    }
 }
 
 impl Tasklet for Move {
     fn execute(&mut self, step: &StepContext) -> Result<Outcome> {
-        let (from, folder) = (self.from.get(step.scope())?, step.path(&self.to)?);
-        let destination = |source: &Path| folder.join(source.file_name().unwrap_or_default());
-        let is_done = store::is_glob(&from) || destination(Path::new(&from)).is_file();
-        let mut sources = match store::matching(step.folder(), &from)? {
-            none if none.is_empty() && is_done => none,
-            _ => store::at_least_one(step.folder(), &from)?,
-        };
-        sources.retain(|source| store::real_path(source) != store::real_path(&destination(source)));
-        let mut names = HashSet::new();
-        for source in &sources {
+        let (stores, mut destinations) = (step.stores(), HashSet::new());
+        let moves = self.moves(step, &stores)?;
+        for (source, destination) in &moves {
             // An identical file there is this one's copy, from a move that was cut short.
-            let taken = destination(source).exists() && !have_same_content(source, &destination(source))?;
-            if taken || !names.insert(source.file_name()) {
-                let (source, there) =
-                    (store::shown(step.folder(), source), store::shown(step.folder(), &destination(source)));
+            let is_taken = stores.stat(destination).at(stores.shown(destination))?.is_some()
+                && !stores.have_same_content(source, destination)?;
+            if is_taken || !destinations.insert(destination) {
+                let (source, there) = (stores.shown(source), stores.shown(destination));
                 return Err(Error::fatal(format_args!("moving {source} would overwrite {there}; nothing was moved")));
             }
         }
-        fs::create_dir_all(&folder).at(folder.display())?;
-        for source in &sources {
+        let folder = stores.locate(&self.to.get(step.scope())?)?;
+        if !store::is_url(&folder) {
+            store::create_folders(&folder).at(folder.display())?;
+        }
+        for (source, destination) in &moves {
             step.stop.check()?;
-            move_file(source, &destination(source))
-                .at(format_args!("moving {}", store::shown(step.folder(), source)))?;
+            move_file(source, destination, &stores).at(format_args!("moving {}", stores.shown(source)))?;
         }
         Ok(Outcome::Done)
     }
 }
 
-fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
-    let (mut one, mut other) = (BufReader::new(File::open(one)?), BufReader::new(File::open(other)?));
-    loop {
-        let (ours, theirs) = (one.fill_buf()?, other.fill_buf()?);
-        let length = ours.len().min(theirs.len());
-        if length == 0 || ours[..length] != theirs[..length] {
-            return Ok(ours == theirs);
+fn move_file(source: &Path, destination: &Path, stores: &Stores) -> Result<()> {
+    match stores.move_file(source, None, destination)? {
+        Moved::Done => Ok(()),
+        Moved::NameTaken => {
+            Err(Error::fatal("it would overwrite another file of that name, which has just arrived there")
+                .hint("rename one of the two, or move them to different folders"))
         }
-        one.consume(length);
-        other.consume(length);
-    }
-}
-
-/// Gives the source's content the new name, unless that is taken. Another step may take it at any moment.
-fn link_or_copy(source: &Path, destination: &Path) -> io::Result<()> {
-    let source = source.canonicalize()?;
-    // The name is the same in every try, so that a copy which a kill left behind is found again.
-    let copy = destination.with_file_name(format!(".{:016x}.moving", xxh3_64(source.as_os_str().as_encoded_bytes())));
-    let _ = fs::remove_file(&copy);
-    match fs::hard_link(&source, destination) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            let copy = tempfile::TempPath::try_from_path(copy)?;
-            fs::copy(&source, &copy)?;
-            File::open(&copy)?.sync_all()?;
-            Ok(copy.persist_noclobber(destination)?)
+        Moved::SourceChanged => {
+            Err(Error::fatal("it has changed while it was being copied, and stays").hint("restart once it is complete"))
         }
-        linked => linked,
     }
-}
-
-/// The source goes only when the destination is whole and durable.
-fn move_file(source: &Path, destination: &Path) -> Result<()> {
-    match link_or_copy(source, destination) {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.into()),
-        Err(_) if !have_same_content(source, destination)? => {
-            return Err(Error::fatal("it would overwrite another file of that name, which has just arrived there")
-                .hint("rename one of the two, or move them to different folders"));
-        }
-        _ => {}
-    }
-    store::sync_folder_of(destination)?;
-    crash_point("move-linked");
-    fs::remove_file(source)?;
-    Ok(store::sync_folder_of(source)?)
 }

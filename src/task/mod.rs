@@ -2,6 +2,7 @@
 
 mod decider;
 mod files;
+mod inbox;
 mod listener;
 mod plan;
 mod run;
@@ -11,9 +12,10 @@ mod sql;
 pub use decider::Decider;
 pub(crate) use decider::Decision;
 pub(crate) use files::{Move, WaitFor};
+pub(crate) use inbox::{Folders, InboxOptions};
 pub use listener::Listener;
 pub(crate) use listener::{Listeners, Moment};
-pub(crate) use plan::Plan;
+pub(crate) use plan::{MAX_PARTITIONS, Plan};
 pub use plan::{Partition, Partitioner};
 pub(crate) use run::Run;
 pub(crate) use simple::{Assert, Set, Sleep};

@@ -1,18 +1,23 @@
-use std::{collections::HashSet, num::NonZeroUsize};
+use std::{
+    collections::HashSet,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::inbox::InboxOptions;
 use crate::{
     db::{self, Sql},
     domain::{At, Context, Conventions, Error, Result, Type, Value, text::grouped},
     expr::{Expression, Scope, Templated},
     item::{Plain, StepContext, Use},
-    store,
+    store::Stores,
 };
 
-const MAX_PARTITIONS: usize = 100_000;
+pub(crate) const MAX_PARTITIONS: usize = 100_000;
 
 /// One part of a partitioned step's work: a name, and the values that `partition.X` gives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +34,11 @@ impl Partition {
     pub fn with<'v>(mut self, key: &str, value: impl Into<Value<'v>>) -> Self {
         self.0.set(key, value);
         self
+    }
+
+    pub(crate) fn of_file(path: &Path, stores: &Stores) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Self::new(&name).with("stem", name.split('.').next()).with("path", stores.spelt(path))
     }
 
     pub(crate) fn name(&self) -> String {
@@ -51,6 +61,7 @@ pub trait Partitioner: Send {
 pub(crate) enum Plan {
     /// One partition for each file of a glob, with `name`, `stem` and `path`.
     Files(Templated<String>),
+    Inbox(Box<InboxOptions>),
     Range(Range),
     /// Partitions as written, each with a `name`.
     List(Vec<IndexMap<String, Plain>>),
@@ -83,16 +94,14 @@ impl Plan {
         let scope = step.scope();
         let (partitions, label): (Vec<Partition>, String) = match self {
             Self::Files(glob) => {
-                let glob = glob.get(scope)?;
-                let partition = |path: &std::path::PathBuf| {
-                    let name = path.file_name().unwrap_or_default().to_string_lossy();
-                    Partition::new(&name)
-                        .with("stem", name.split('.').next())
-                        .with("path", store::shown(step.folder(), path))
-                };
+                let (glob, stores) = (glob.get(scope)?, step.stores());
+                (of_files(&stores.matching(&glob)?, &stores), format!("no file matches {glob}"))
+            }
+            Self::Inbox(options) => {
+                let (folders, stores) = (options.folders(step)?, step.stores());
                 (
-                    store::matching(step.folder(), &glob)?.iter().map(partition).collect(),
-                    format!("no file matches {glob}"),
+                    of_files(&folders.settled_files(&stores)?, &stores),
+                    format!("no settled file matches {}", folders.glob),
                 )
             }
             Self::Range(range) => {
@@ -120,6 +129,10 @@ impl Plan {
         };
         check(&partitions).map(|()| (partitions, label))
     }
+}
+
+fn of_files(files: &[PathBuf], stores: &Stores) -> Vec<Partition> {
+    files.iter().map(|file| Partition::of_file(file, stores)).collect()
 }
 
 fn ranges(from: i64, to: i64, count: usize) -> Vec<Partition> {

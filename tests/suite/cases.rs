@@ -3,6 +3,7 @@
 use std::{
     fmt::Debug,
     fs,
+    os::unix::process::ExitStatusExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
 };
@@ -160,4 +161,11 @@ pub fn run_with_file_limit(sandbox: &Sandbox, kib: u32) -> Finished {
     let mut limited = std::process::Command::new("sh");
     limited.args(["-c", &script, BINARY]).current_dir(sandbox.path(""));
     Sandbox::finish(limited)
+}
+
+/// Runs a command that must be killed at a crash point, `NAME:N`.
+#[track_caller]
+pub fn kill_at(sandbox: &Sandbox, arguments: &[&str], point: &str) {
+    let output = sandbox.command(arguments).env("BATCH_TUI_CRASH_AT", point).output().unwrap();
+    assert_eq!(output.status.signal(), Some(9), "not killed: {}", String::from_utf8_lossy(&output.stderr));
 }

@@ -4,14 +4,16 @@
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::{fs::PermissionsExt, process::CommandExt, process::ExitStatusExt},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     process::Command,
 };
 
 use serde_json::Value;
 
 use crate::{
-    cases::{chunk, chunk_job, each, edit, files_under, gunzip, run_with_file_limit, sheet_cells, steps, steps_job},
+    cases::{
+        chunk, chunk_job, each, edit, files_under, gunzip, kill_at, run_with_file_limit, sheet_cells, steps, steps_job,
+    },
     sandbox::{BINARY, Execution, Sandbox, assert_mentions},
 };
 
@@ -86,8 +88,7 @@ fn survives(prepare: impl Fn() -> Sandbox, points: &str) -> Sandbox {
         let sandbox = prepare();
         for (nth, point) in points.split('+').enumerate() {
             let arguments = if nth == 0 { ["run", "job.yaml"] } else { ["restart", "job"] };
-            let output = sandbox.command(&arguments).env("BATCH_TUI_CRASH_AT", point).output().unwrap();
-            assert_eq!(output.status.signal(), Some(9), "not killed: {}", String::from_utf8_lossy(&output.stderr));
+            kill_at(&sandbox, &arguments, point);
         }
         for file in expected.keys().filter(|file| file.ends_with("all.csv") && sandbox.exists(file)) {
             assert_eq!(sandbox.read(file), expected[file], "half of {file} is visible");

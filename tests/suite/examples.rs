@@ -264,3 +264,19 @@ fn payments_add_up_in_both_files() {
     assert_mentions(&pain, &["<CtrlSum>24791.87</CtrlSum>", "Muster &amp; Söhne", "&quot;Beispiel&quot;"]);
     assert_eq!(["<PmtInf>", "<CdtTrfTxInf>", "<RmtInf>"].map(|tag| pain.matches(tag).count()), [2, 5, 4]);
 }
+
+#[test]
+fn the_inbox_loads_each_delivery_once_and_quarantines_the_bad_one() {
+    let sandbox = examples();
+    for _ in 0..2 {
+        assert_eq!(run(&sandbox, "inbox", &[], 0).outcome(), "COMPLETED/QUARANTINED");
+        assert_eq!(sandbox.sqlite("out/inbox/shop.db", "SELECT count(*), sum(qty) FROM shipments"), "6|61");
+    }
+    let files = crate::cases::files_under(&sandbox.path("out/inbox"));
+    let count_in = |folder: &str| files.iter().filter(|file| file.starts_with(folder)).count();
+    assert_eq!(["in/", "archive/", "repeated/", "quarantine/"].map(count_in), [0, 2, 4, 4]);
+    assert_mentions(
+        &sandbox.read("out/inbox/quarantine/tuesday.csv.error.txt"),
+        &["line 3", "'a dozen' is not an int"],
+    );
+}

@@ -94,10 +94,22 @@ fn the_committed_schema_is_current() {
 
 #[test]
 fn every_key_of_a_job_file_is_documented() {
-    let manual =
-        ["jobs", "data", "records", "xml", "parquet", "layouts", "output", "sets", "http", "cluster", "scheduling"]
-            .map(|page| read(&project(&format!("docs/{page}.md"))))
-            .concat();
+    let manual = [
+        "jobs",
+        "data",
+        "records",
+        "xml",
+        "parquet",
+        "layouts",
+        "output",
+        "sets",
+        "http",
+        "inboxes",
+        "cluster",
+        "scheduling",
+    ]
+    .map(|page| read(&project(&format!("docs/{page}.md"))))
+    .concat();
     let keys = all(r#"(?m)^ {4,}"([a-z_]+)": \{"#, &Sandbox::new().cli(&["schema"], 0).stdout);
     let is_missing = |key: &&String| {
         !["properties", "items"].contains(&key.as_str())

@@ -16,6 +16,7 @@ mod sets;
 mod split;
 mod sqlite;
 mod startup;
+mod stores;
 
 use std::path::Path;
 
@@ -40,6 +41,7 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("sqlite", sqlite::run),
     ("postgres", postgres::run),
     ("http", http::run),
+    ("stores", stores::run),
     ("partitions", partitions::run),
     ("memory", memory::run),
     ("startup", startup::run),

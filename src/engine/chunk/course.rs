@@ -11,12 +11,8 @@ use super::{
 };
 use crate::{
     definition::Step,
-    domain::{At, Error, ErrorKind, LineOrigin, Pass, Result, crash_point, guard},
-    engine::{
-        journal::{Request, Urgency},
-        publication::Publication,
-        step,
-    },
+    domain::{At, Blame, Error, ErrorKind, LineOrigin, Pass, Result, crash_point, guard},
+    engine::{journal::Urgency, publication::Publication, step},
     item::{
         Chunk, Fields,
         passes::{PassInput, PassPlan},
@@ -88,7 +84,12 @@ impl Course<'_, '_> {
                 return Err(Error::start_over(format_args!("items have been skipped, but {reason}"), None).into());
             }
             let writes = plan.spills_for.is_none();
-            match pass::run(plan, self.options, self.sinks.for_pass(writes), &mut self.ledger) {
+            let passed = pass::run(plan, self.options, self.sinks.for_pass(writes), &mut self.ledger);
+            let passed = match plan.input {
+                PassInput::OtherSide(_) => passed.map_err(|setback| setback.map(|it| it.blaming(Blame::OtherSide))),
+                _ => passed,
+            };
+            match passed {
                 // What can't be resumed is read again from its start.
                 Err(setback) if !plan.is_resumable() => return Err(Setback::Lost(setback.error().clone())),
                 Ok(()) if !writes => crash_point("pass-ended"),
@@ -179,7 +180,7 @@ impl Course<'_, '_> {
         // The rejects of an earlier run are worth more than those of one that never got to read.
         if let Some(rejects) = rejects.filter(|_| stored.is_ok() && (ledger.has_read || ledger.committed.has_begun())) {
             let file = Publication::new(rejects.path, rejects.target, rejects.length);
-            stored = attempt.place.run.record(&Request::Show(file)).map(drop);
+            stored = attempt.show(file, ledger.context);
         }
         stored.unwrap_or_else(|error| ledger.context.log(error));
         if !ledger.committed.has_begun() && !is_in_doubt {

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{LazyCell, RefCell},
-    path::PathBuf,
+    path::{Path, PathBuf},
     rc::Rc,
     time::Instant,
 };
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     domain::{Result, crash_point},
-    engine::{attempt::Attempt, journal::Urgency},
+    engine::{attempt::Attempt, journal::Urgency, publication::anchor},
     item::{
         Chunk, ItemWriter, StepContext,
         writer::{Destination, Selection, Service, Splitting, TableWriter},
@@ -110,6 +110,8 @@ pub(super) struct Opening<'o> {
     pub rejects: Option<PathBuf>,
     /// For a step that spills.
     pub spill_folder: Option<PathBuf>,
+    /// Where files for a server are staged.
+    pub scratch: &'o Path,
     pub needs: Needs<'o>,
     pub sending: SendingRules,
 }
@@ -119,7 +121,10 @@ impl Opening<'_> {
     pub fn open(self, stored: &mut StepCheckpoint, start: &mut Commit) -> Result<StepSinks> {
         let run = &self.attempt.place.run;
         let mark = format!("{}-{}", &stored.token[..12], run.attempt);
-        let plan = |target, earlier| FilePlan::new(target, earlier, &mark, run.is_remote());
+        let plan = |target: PathBuf, earlier| {
+            let anchor = anchor(&target, self.scratch);
+            FilePlan::new(target, &anchor, earlier, &mark, run.is_remote())
+        };
         let plan_file = |(target, writer, splitting): &(PathBuf, FileWriter, Option<Splitting>)| {
             let mut planned = plan(target.clone(), start.files.get(writer.number).cloned());
             planned.file.is_index = splitting.is_some();
@@ -158,7 +163,7 @@ impl Opening<'_> {
         stored: &mut StepCheckpoint,
         start: &Commit,
     ) -> Result<()> {
-        plans.for_each(|plan| stored.scratch.add_file(&plan.file.path, &plan.file.target));
+        plans.for_each(|plan| stored.scratch.add_file(&plan.file.path, &anchor(&plan.file.target, self.scratch)));
         let new_folder = self.spill_folder.clone().filter(|folder| !stored.scratch.folders.contains(folder));
         stored.scratch.folders.extend(new_folder);
         let sends = self.writers.service.is_some();

@@ -13,7 +13,7 @@ use super::{
     workers::{PurePlan, Worked, Workshop},
 };
 use crate::{
-    domain::{At, Context, Error, ErrorKind, Phase, Result, guard},
+    domain::{At, Blame, Context, Error, ErrorKind, Phase, Result, guard},
     engine::retry::Tries,
     item::{
         Chunk, Fields, StepContext,
@@ -21,7 +21,7 @@ use crate::{
         frame::{Bookmark, Ending},
         passes::{PassInput, PassPlan},
         processor::{InOrder, Nature, Pipeline, Processor},
-        reader::{FRAME_BYTES, Pace},
+        reader::{FRAME_BYTES, Pace, Touched},
         router::{Outlet, Router},
         sets::Setup,
     },
@@ -51,6 +51,7 @@ struct Manner {
     group_bytes: usize,
     /// The items in a chunk.
     size: usize,
+    reads_files: bool,
 }
 
 impl Manner {
@@ -75,7 +76,13 @@ impl Manner {
             keeps_answers,
             group_bytes: if has_table && !is_chunk_by_chunk { TABLE_GROUP_BYTES } else { 0 },
             size: if sends { 1 } else { options.size },
+            reads_files: matches!(plan.input, PassInput::Reader(reader) if matches!(reader.touches(), Touched::Files(_))),
         }
+    }
+
+    /// For an error of the source.
+    fn blame_file(self, error: Error) -> Error {
+        if self.reads_files { error.blaming(Blame::Input) } else { error }
     }
 }
 
@@ -122,7 +129,7 @@ pub(super) fn run(
     let mut feed = start_feed(plan, options, manner, ledger)?;
     let (opened, retries) = feed.opened();
     ledger.count_retries(retries);
-    let opened = opened?;
+    let opened = opened.map_err(|error| manner.blame_file(error))?;
     let keep_context = |values: &Context| role.reads.then(|| context.values.lock().merge(values));
     keep_context(&opened.context);
 
@@ -250,7 +257,7 @@ impl RunningPass<'_, '_> {
             }
             match &frame.ending {
                 Some(Ending::EndOfInput(bookmark, values)) => return self.end_input(bookmark, values),
-                Some(Ending::Failure(error)) => return Err(error.clone().into()),
+                Some(Ending::Failure(error)) => return Err(self.manner.blame_file(error.clone()).into()),
                 None => {}
             }
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::{
     domain::{Error, ErrorKind, Remedy, Result, SourceLine, text::grouped},
-    item::{SkipPolicy, StepContext, writer::target_path},
+    item::{SkipPolicy, StepContext},
 };
 
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ impl Skipping {
             Some(only) => only.0.iter().map(|kind| kind.get(scope)).collect::<Result<_>>()?,
             None => vec![ErrorKind::Parse, ErrorKind::Invalid, ErrorKind::Constraint],
         };
-        let rejects = policy.rejects.as_ref().map(|path| target_path(context.folder(), path, scope)).transpose()?;
+        let rejects = policy.rejects.as_ref().map(|path| context.target(path)).transpose()?;
         Ok(Self { limit: Some(policy.limit.get(scope)?.0.unwrap_or(u64::MAX)), kinds, rejects, forbidden: None })
     }
 

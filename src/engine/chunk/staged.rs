@@ -25,12 +25,12 @@ pub(super) struct FilePlan {
 }
 
 impl FilePlan {
-    /// `mark` tells this attempt's files from all others.
-    pub fn new(target: PathBuf, earlier: Option<CountedFile>, mark: &str, is_remote: bool) -> Self {
+    /// `mark` tells this attempt's files from all others. They lie beside the anchor.
+    pub fn new(target: PathBuf, anchor: &Path, earlier: Option<CountedFile>, mark: &str, is_remote: bool) -> Self {
         let file = match &earlier {
             Some(earlier) if !earlier.is_remote && !is_remote && earlier.target == target => earlier.clone(),
             _ => {
-                let new = CountedFile::new(&target, beside(&target, &format!("{mark}.part")));
+                let new = CountedFile::new(&target, beside(anchor, &format!("{mark}.part")));
                 CountedFile { path: new.path.clone(), target, is_remote, ..earlier.clone().unwrap_or(new) }
             }
         };

@@ -22,7 +22,7 @@ use crate::{
         attempt::{Attempt, new_token},
         journal::{Request, Urgency},
         place::Place,
-        publication::{Publication, Scratch},
+        publication::{Publication, Scratch, anchor},
         retry::Tries,
         tasklet::refuse_remote_sqlite,
     },
@@ -54,15 +54,11 @@ pub(in crate::engine) fn run(attempt: &Attempt, step: &Step, options: &Chunk, co
             // Rows that were no longer held are read again, as by a restart.
             Err(Setback::Lost(error)) if error.kind() == ErrorKind::Transient => {
                 tries.wait(error, context)?;
-                count_in_record(attempt, Metrics { retry_count: 1, ..Metrics::default() });
+                attempt.count(Metrics { retry_count: 1, ..Metrics::default() });
             }
             ended => return ended.map_err(|setback| setback.error().clone()),
         }
     }
-}
-
-fn count_in_record(attempt: &Attempt, counts: Metrics) {
-    attempt.update(|record| (record.metrics, record.totals) = (record.metrics + counts, record.totals + counts));
 }
 
 fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: &StepContext) -> Result<(), Setback> {
@@ -70,9 +66,12 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     let writers = Writers::build(chunk, context)?;
     let mut database = TargetDatabase::of(&writers.tables, &stored.token, attempt, context)?;
     database.iter().try_for_each(|database| refuse_remote_sqlite(attempt, &database.address))?;
+    let scratch = &chunk.scratch.as_ref().map_or_else(|| attempt.scratch_folder(), |folder| context.path(folder))?;
     if let Some(files) = &stored.publishing {
-        claim(attempt, files.iter().map(|file| file.target.clone()).collect())?;
-        return Ok(publish(attempt, files, &stored.scratch)?);
+        // The stored targets have no passwords, so the stores have to see each URL again.
+        Skipping::new(&chunk.skip, context)?;
+        claim(attempt, files.iter().map(|file| anchor(&file.target, scratch)).collect())?;
+        return Ok(publish(attempt, files, &stored.scratch, context)?);
     }
 
     let options = pass_options(attempt, step, chunk, &stored.token, context)?;
@@ -85,7 +84,7 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     let databases = chunk.write.iter().filter_map(|route| route.writer.options.db());
     let needs = Needs::of(chunk.readers(), databases, repository, context);
     needs.refuse_overwrites(rejects.as_deref())?;
-    claim(attempt, context.targets.to_vec())?;
+    claim(attempt, context.targets.iter().map(|target| anchor(target, scratch)).collect())?;
 
     attempt.note_targets(context, writers.tables.iter().map(|(_, table)| table.target_name()));
     attempt.update(|record| record.progress.skip_limit = options.skipping.limit());
@@ -100,10 +99,13 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
         }
     }
     let mut start = starting_point(stored.commit.take(), &fingerprints, attempt, chunk)?;
+    if start.pass == 0 && !start.is_verified {
+        attempt.update(|record| record.progress.read_in = Some(record.execution_id));
+    }
     let (has_database, spill_folder) = (database.is_some(), (passes.len() > 1).then(|| options.scratch.clone()));
     let key = if passes.len() == 1 { chunk.read.options.key(context.scope())? } else { Vec::new() };
     let sending = SendingRules { key, skipping: options.skipping.clone(), tries: options.tries };
-    let sinks = Opening { attempt, context, writers, database, rejects, spill_folder, needs, sending }
+    let sinks = Opening { attempt, context, writers, database, rejects, spill_folder, scratch, needs, sending }
         .open(&mut stored, &mut start)?;
 
     let saver = Saver::new(attempt, stored);
@@ -114,7 +116,7 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
             let Course { sinks, ledger, .. } = course;
             drop(sinks);
             ledger.record_publishing(&files)?;
-            Ok(publish(attempt, &files, &saver.scratch)?)
+            Ok(publish(attempt, &files, &saver.scratch, context)?)
         }
         Err(setback) => {
             course.keep_for_restart(setback.error(), has_database);
@@ -173,7 +175,7 @@ fn take_over(
     }
     let taken = tries.persist(context, || database.take_over(stored, attempt));
     crash_point("row-claimed");
-    count_in_record(attempt, Metrics { retry_count: tries.used, rollback_count: tries.used, ..Metrics::default() });
+    attempt.count(Metrics { retry_count: tries.used, rollback_count: tries.used, ..Metrics::default() });
     // Rows that earlier executions committed are there, whether or not this one gets to the database.
     let has_rows = stored.commit.as_ref().is_some_and(|commit| commit.wrote_database);
     attempt.update(|record| record.wrote_database |= has_rows);
@@ -192,10 +194,10 @@ pub(in crate::engine) fn release_claims(attempt: &Attempt) -> Result<()> {
 }
 
 /// Nothing may be left to tidy when the step is recorded as completed, since nothing would come back to it.
-fn publish(attempt: &Attempt, files: &[Publication], scratch: &Scratch) -> Result<()> {
+fn publish(attempt: &Attempt, files: &[Publication], scratch: &Scratch, context: &StepContext) -> Result<()> {
     if !files.is_empty() {
         crash_point("publishing");
-        attempt.place.run.record(&Request::Publish(files.to_vec()))?;
+        attempt.publish(files, context)?;
         release_claims(attempt)?;
     }
     scratch.remove_all();

@@ -150,6 +150,7 @@ fn work(assignment: Assignment, registry: &Registry, uplink: &Arc<Uplink>, stop:
         state: state.into(),
         journal: uplink.clone(),
         supervisor: Arc::default(),
+        connections: Arc::default(),
         listeners: registry.listeners.clone(),
         logs: Default::default(),
         waits: Default::default(),

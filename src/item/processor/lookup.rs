@@ -7,7 +7,7 @@ use super::{
     stage::{Effect, PureStage},
 };
 use crate::{
-    domain::{At, Error, ErrorKind, LineOrigin, Result, Value},
+    domain::{At, Blame, Error, ErrorKind, LineOrigin, Result, Value},
     expr::{Compiled, Expression, FromText, Scope, Templated},
     item::{
         Checkpoint, Fields, Row, RowMut, StepContext,
@@ -136,13 +136,14 @@ impl Options {
     }
 
     fn read_table(&self, step: &StepContext, fields: &mut Fields) -> Result<Lookup> {
-        let mut source = self.read.source(&step.apart()).at("look-up")?;
-        let theirs = source.open(&Checkpoint::default(), Pace::unchecked()).at("look-up")?.fields;
+        let of_table = |error: Error| error.blaming(Blame::OtherSide).at("look-up");
+        let mut source = self.read.source(&step.apart()).map_err(of_table)?;
+        let theirs = source.open(&Checkpoint::default(), Pace::unchecked()).map_err(of_table)?.fields;
         let loaded = self.compile(step.scope(), fields, &theirs).and_then(|mut lookup| {
             let add = |records: &Records| step.stop.check().and_then(|()| lookup.add_rows(records));
-            for_each_frame(&mut *source, add).at("look-up")?;
+            for_each_frame(&mut *source, add).map_err(of_table)?;
             let mut by_key = lookup.ranges.iter_mut().flat_map(|ranges| &mut ranges.by_key);
-            by_key.try_for_each(|of_one_key| ranges::arrange(of_one_key)).at("look-up")?;
+            by_key.try_for_each(|of_one_key| ranges::arrange(of_one_key)).map_err(of_table)?;
             source.warnings().into_iter().for_each(|warning| step.warn(format_args!("look-up: {warning}")));
             Ok(lookup)
         });

@@ -141,6 +141,28 @@ impl Decoder {
         }
     }
 
+    /// The last place at which decoding could begin anew, in bytes that have just become this text: how far it lies
+    /// before the end of each.
+    pub fn last_fresh_start(&self, bytes: &[u8], text: &str) -> Option<(usize, usize)> {
+        // In an encoding that extends ASCII, no byte below the digits is part of another character.
+        let after_sign = |bytes: &[u8]| bytes.iter().rev().position(|byte| *byte < b'0');
+        match self {
+            Self::Web(decoder) if !decoder.encoding().is_ascii_compatible() => None,
+            Self::Web(_) => after_sign(bytes).zip(after_sign(text.as_bytes())),
+            Self::Ebcdic { .. } => Some((0, 0)),
+            Self::Records { begun, .. } => Some((begun.len(), 0)),
+        }
+    }
+
+    /// Gets ready for the bytes from such a place on.
+    pub fn start_at(&mut self, offset: u64) {
+        match self {
+            Self::Web(decoder) => *decoder = decoder.encoding().new_decoder_without_bom_handling(),
+            Self::Ebcdic { is_at_start, .. } => *is_at_start = false,
+            Self::Records { length, begun, count, .. } => (*begun, *count) = (Vec::new(), offset / *length as u64),
+        }
+    }
+
     /// Appends to the text, and tells `malformed` where in it bytes weren't of the encoding.
     pub fn decode(
         &mut self,

@@ -1,16 +1,21 @@
 //! The files that a text reader's options name, with the members of archives in their place.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use parking_lot::Mutex;
 
 use super::{
     decoding::{Decoding, InputEncoding},
     text_file::TextFile,
 };
 use crate::{
-    domain::{At, Error, Result},
+    domain::{At, Blame, Error, Result},
     expr::Templated,
     item::StepContext,
-    store::{self, Member},
+    store::{self, Input, Member, Stores},
 };
 
 /// Declares a text reader's options: its own, and those that all have.
@@ -43,8 +48,12 @@ macro_rules! text_options {
 pub(super) use text_options;
 
 pub(super) struct Files {
-    folder: PathBuf,
+    stores: Stores,
+    /// An archive is downloaded whole, which an ordinary stop doesn't wait for.
+    archives: Stores,
     list: Vec<(PathBuf, Option<Member>)>,
+    /// The archive on a server that was last downloaded. To keep them all could take every file handle.
+    copy: Mutex<Option<(PathBuf, File)>>,
     pub decoding: Decoding,
     pub skip_lines: u64,
     footer_lines: u64,
@@ -61,17 +70,37 @@ impl Files {
         if wanted.is_some() && !paths.iter().any(|path| store::is_archive(path)) {
             return Err(Error::fatal("`member` is set, but no file's name ends in .zip"));
         }
-        let mut list = Vec::new();
+        let (stores, decoding) = (step.patient_stores(), Decoding { encoding, record_length: None });
+        let mut files = Self {
+            stores,
+            archives: step.stores(),
+            list: Vec::new(),
+            copy: Mutex::default(),
+            decoding,
+            skip_lines: 0,
+            footer_lines: 0,
+        };
         for path in paths {
             if store::is_archive(&path) {
-                let members = store::members(&path, wanted.as_deref()).at(store::shown(step.folder(), &path))?;
-                list.extend(members.into_iter().map(|member| (path.clone(), Some(member))));
+                let shown = files.stores.shown(&path);
+                let members = store::members(&files.archive(&path).at(&shown)?, wanted.as_deref());
+                let members = members.map_err(|error| error.blaming(Blame::Input).at(&shown))?;
+                files.list.extend(members.into_iter().map(|member| (path.clone(), Some(member))));
             } else {
-                list.push((path, None));
+                files.list.push((path, None));
             }
         }
-        let decoding = Decoding { encoding, record_length: None };
-        Ok(Self { folder: step.folder().into(), list, decoding, skip_lines: 0, footer_lines: 0 })
+        Ok(files)
+    }
+
+    fn archive(&self, path: &Path) -> Result<File> {
+        if !store::is_url(path) {
+            return self.archives.whole_file(path);
+        }
+        let mut copy = self.copy.lock();
+        let kept = copy.take().filter(|(of, _)| of == path).map(|(_, file)| file);
+        let file = kept.map_or_else(|| self.archives.whole_file(path), Ok)?;
+        Ok(copy.insert((path.into(), file)).1.try_clone()?)
     }
 
     pub fn with_margins(
@@ -95,9 +124,30 @@ impl Files {
     /// None past the last file.
     pub fn open(&self, index: usize) -> Result<Option<TextFile>> {
         let Some((path, member)) = self.list.get(index) else { return Ok(None) };
-        let mut name = store::shown(&self.folder, path);
+        let mut name = self.stores.shown(path);
         name.extend(member.iter().flat_map(|member| ["/", &member.name]));
-        let input = store::Input::unpacking(path, member.as_ref()).at(&name)?;
-        Ok(Some(TextFile::over(input, name.into(), self.decoding, self.footer_lines as usize)))
+        let input = member.as_ref().map_or_else(|| self.stores.input(path), |member| self.member(path, member));
+        Ok(Some(TextFile::over(input.at(&name)?, name.into(), self.decoding, self.footer_lines as usize)))
+    }
+
+    fn member(&self, path: &Path, member: &Member) -> Result<Input> {
+        let archive = self.archive(path)?;
+        let member = if store::is_url(path) { member.in_copy(&archive)? } else { member.clone() };
+        Ok(Input::unpacking(archive, path, Some(&member))?)
+    }
+
+    /// Whether a file on a server is known to be what it was, without fetching it.
+    pub fn still_has(&self, index: usize, proof: Option<u64>) -> Result<bool> {
+        match self.list.get(index) {
+            Some((path, None)) if proof.is_some() && store::is_url(path) => {
+                Ok(self.stores.proof(path).at(self.stores.shown(path))? == proof)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Fails if a download has. A format may have taken that for the end of a file, or for a fault in it.
+    pub fn or_outage<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.stores.or_outage(outcome)
     }
 }

@@ -13,6 +13,7 @@ mod json_array;
 mod json_scan;
 mod json_texts;
 mod kinds;
+mod landmark;
 mod lines;
 mod marks;
 mod multi_record;

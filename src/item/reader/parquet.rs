@@ -39,7 +39,8 @@ impl ReaderOptions for Options {
     fn source(&self, step: &StepContext) -> Result<Box<dyn Source>> {
         let names = self.columns.as_ref().map(|names| names.iter().map(|name| name.get(step.scope())).collect());
         let (typing, paths) = (self.typing(&self.types, step.scope())?, step.inputs(&self.path)?);
-        Ok(Box::new(source::ParquetReader::new(step, paths, names.transpose()?, typing)?))
+        let reader = source::ParquetReader::new(step, paths, names.transpose()?, typing);
+        Ok(Box::new(reader.map_err(|error| error.blaming(crate::domain::Blame::Input))?))
     }
 
     #[cfg(not(feature = "parquet"))]

@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
     decoding::{Decoder, Decoding, InputEncoding},
+    landmark::{Landmark, Landmarks, Trace},
     lines::{after_line_break, count_line_breaks, is_filler, joined_lines},
 };
 use crate::{
@@ -18,11 +19,16 @@ pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 const READ_BYTES: usize = 64 << 10;
 
 /// How far a file is consumed. Offsets count bytes of the decoded text.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Position {
     pub offset: u64,
     line: u64,
     hash: u64,
+    #[serde(default, skip_serializing_if = "Trace::is_empty")]
+    trace: Trace,
+    /// The last before the offset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    landmark: Option<Landmark>,
 }
 
 /// Where a piece of text stood in its file.
@@ -35,6 +41,8 @@ pub(super) struct Cutting {
     hasher: Xxh3Default,
     /// Where in the piece the bytes weren't of the encoding.
     malformed: Vec<usize>,
+    trace: Trace,
+    landmark: Option<Landmark>,
 }
 
 impl Cutting {
@@ -43,7 +51,7 @@ impl Cutting {
         let mut hasher = self.hasher.clone();
         hasher.update(start);
         let (offset, line) = (self.offset + start.len() as u64, self.line + count_line_breaks(start));
-        Position { offset, line, hash: hasher.digest() }
+        Position { offset, line, hash: hasher.digest(), trace: self.trace.clone(), landmark: self.landmark }
     }
 
     /// Checks a record, which lies there in the piece and starts on that line.
@@ -85,6 +93,8 @@ pub(super) struct TextFile {
     window: std::ops::Range<usize>,
     hashed: usize,
     hasher: Xxh3Default,
+    pub trace: Trace,
+    landmarks: Landmarks,
     /// Where the decoder met bytes that aren't of the encoding.
     malformed: VecDeque<u64>,
     footer_lines: usize,
@@ -100,6 +110,8 @@ impl TextFile {
         Self {
             name,
             line: 1,
+            trace: Trace { proof: input.proof(), joints: Vec::new() },
+            landmarks: Landmarks::default(),
             input,
             decoding,
             decoder: decoding.decoder(),
@@ -154,6 +166,8 @@ impl TextFile {
             offset,
             hasher: self.hasher.clone(),
             malformed: within.map(|at| (at - offset) as usize).collect(),
+            trace: self.trace.clone(),
+            landmark: self.landmarks.last_before(offset),
         };
         self.consume(bytes);
         self.hash_consumed();
@@ -207,8 +221,16 @@ impl TextFile {
                 Err(error) => self.failure = Some(Error::from(error).at(&self.name)),
             }
         }
+        let length_before = self.text.len();
         let note_malformed = |at: usize| self.malformed.push_back(self.base + at as u64);
         let decoded = self.decoder.decode(&bytes[..count], self.exhausted, &mut self.text, note_malformed);
+        if self.input.can_seek()
+            && let Some((in_bytes, in_text)) =
+                self.decoder.last_fresh_start(&bytes[..count], &self.text[length_before..])
+        {
+            let decoded = self.base + (self.text.len() - in_text) as u64;
+            self.landmarks.add(Landmark { stored: self.input.offset() - in_bytes as u64, decoded }, self.base);
+        }
         self.bytes = bytes;
         self.window.end = self.footer_start();
         if self.exhausted {
@@ -224,10 +246,10 @@ impl TextFile {
         }
         let mut hasher = self.hasher.clone();
         hasher.update(&self.text.as_bytes()[self.hashed..]);
-        let end = Position { offset: self.base + self.text.len() as u64, line: 0, hash: hasher.digest() };
+        let end = Position { offset: self.base + self.text.len() as u64, hash: hasher.digest(), ..Position::default() };
         let mut again = Self::over(self.input.again()?, self.name.clone(), self.decoding, 0);
         again.is_second_reading = true;
-        if again.advance_to(end)? { Ok(()) } else { Err(Input::changed().into()) }
+        if again.advance_to(&end)? { Ok(()) } else { Err(Input::changed().into()) }
     }
 
     pub fn check_length(&self, record_bytes: usize) -> Result<()> {
@@ -318,23 +340,79 @@ impl TextFile {
 
     pub fn position(&mut self) -> Position {
         self.hash_consumed();
-        Position { offset: self.offset(), line: self.line, hash: self.hasher.digest() }
+        let (offset, trace) = (self.offset(), self.trace.clone());
+        Position {
+            offset,
+            line: self.line,
+            hash: self.hasher.digest(),
+            trace,
+            landmark: self.landmarks.last_before(offset),
+        }
     }
 
     /// Moves to a stored position. False if what lies before it is not what was read then.
-    pub fn advance_to(&mut self, position: Position) -> Result<bool> {
-        while self.base + (self.window.end as u64) < position.offset && !self.exhausted {
+    pub fn advance_to(&mut self, position: &Position) -> Result<bool> {
+        let is_far = |landmark: &Landmark| landmark.decoded > self.base + self.text.len() as u64;
+        let is_proven = self.input.can_seek() && position.trace.is_proven_by(self.trace.proof);
+        let is_same = match position.landmark.filter(|landmark| is_proven && is_far(landmark)) {
+            Some(landmark) => self.jump_to(position, landmark)?,
+            None => {
+                self.pass_joints(&position.trace)?
+                    && self.pass_to(position.offset)?
+                    && self.position().hash == position.hash
+            }
+        };
+        self.line = position.line;
+        Ok(is_same)
+    }
+
+    fn jump_to(&mut self, position: &Position, landmark: Landmark) -> Result<bool> {
+        self.input.seek(landmark.stored);
+        self.decoder.start_at(landmark.stored);
+        self.landmarks.add(landmark, landmark.decoded);
+        (self.base, self.window, self.hashed) = (landmark.decoded, 0..0, 0);
+        self.text.clear();
+        self.malformed.clear();
+        let is_there = self.pass_to(position.offset)?;
+        self.hash_consumed();
+        self.trace.joints.clone_from(&position.trace.joints);
+        self.join(position.hash);
+        Ok(is_there)
+    }
+
+    /// Begins the hash anew, from this one of all that is consumed.
+    fn join(&mut self, hash: u64) {
+        self.trace.joints.push(self.offset());
+        self.hasher.reset();
+        self.hasher.update(&hash.to_le_bytes());
+    }
+
+    /// Consumes up to the last joint, and hashes as earlier executions did. False if the text ends before.
+    pub fn pass_joints(&mut self, trace: &Trace) -> Result<bool> {
+        for joint in &trace.joints {
+            if !self.pass_to(*joint)? {
+                return Ok(false);
+            }
+            let hash = self.position().hash;
+            self.join(hash);
+        }
+        Ok(true)
+    }
+
+    /// Consumes up to the offset, without counting lines. False if no record can start there.
+    fn pass_to(&mut self, offset: u64) -> Result<bool> {
+        while self.base + (self.window.end as u64) < offset && !self.exhausted {
             self.window.start = self.window.end;
             self.fill()?;
         }
-        let start = position.offset.checked_sub(self.base).map(|start| start as usize);
+        let start = offset.checked_sub(self.base).map(|start| start as usize);
         let Some(start) = start.filter(|start| {
             (self.window.start..=self.window.end).contains(start) && self.text.is_char_boundary(*start)
         }) else {
             return Ok(false);
         };
-        (self.window.start, self.line) = (start, position.line);
-        Ok(self.position().hash == position.hash)
+        self.window.start = start;
+        Ok(true)
     }
 
     /// Whether the last consumed line had no line break, and has grown since.

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 
 use super::{
     files::Files,
+    landmark::Trace,
     lines::{after_line_break, joined_lines},
     source::{FRAME_BYTES, Opened, Pace, Source, changed},
     text_file::{Cutting, Position, TextFile},
@@ -81,17 +82,29 @@ pub(super) fn absence_warning(name: &str) -> String {
 /// The reader's checkpoint.
 #[derive(Serialize, Deserialize)]
 struct GlobPosition {
-    /// The hash of each file that is read to its end.
-    finished: Arc<Vec<u64>>,
+    finished: Arc<Vec<Finished>>,
     current: Position,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     absent_fields: Vec<String>,
 }
 
+/// A file that is read to its end.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Finished {
+    Hash(u64),
+    /// On a server. `had_preamble` is whether it or any file before it had one.
+    Traced {
+        hash: u64,
+        trace: Trace,
+        had_preamble: bool,
+    },
+}
+
 struct TextBlock {
     parser: Arc<dyn Parser>,
     cutting: Cutting,
-    finished: Arc<Vec<u64>>,
+    finished: Arc<Vec<Finished>>,
     /// The part of the whole input that lies before its start, and before its end.
     fractions: Range<f64>,
     length: usize,
@@ -126,7 +139,7 @@ impl Block for TextBlock {
 pub(super) struct TextReader<F> {
     files: Files,
     format: F,
-    finished: Arc<Vec<u64>>,
+    finished: Arc<Vec<Finished>>,
     current: TextFile,
     /// The current file's. It is None until some file has had one.
     preamble: Option<Arc<str>>,
@@ -142,6 +155,7 @@ impl<F: Format> TextReader<F> {
     fn begin(&mut self) -> Result<()> {
         let skipped = self.current.skip_lines(self.files.skip_lines)?;
         let preamble = joined_lines(&(skipped + &self.format.begin(&mut self.current)?));
+        self.files.or_outage(Ok(()))?;
         if !preamble.is_empty() || self.preamble.is_some() {
             self.preamble = Some(preamble.into());
         }
@@ -151,7 +165,11 @@ impl<F: Format> TextReader<F> {
     /// False if this was the last file.
     fn next_file(&mut self) -> Result<bool> {
         let Some(next) = self.files.open(self.finished.len() + 1)? else { return Ok(false) };
-        Arc::make_mut(&mut self.finished).push(self.current.finish()?);
+        let finished = match (self.current.finish()?, self.current.trace.clone()) {
+            (hash, trace) if trace.is_empty() => Finished::Hash(hash),
+            (hash, trace) => Finished::Traced { hash, trace, had_preamble: self.preamble.is_some() },
+        };
+        Arc::make_mut(&mut self.finished).push(finished);
         self.current = next;
         self.begin().map(|()| true)
     }
@@ -171,19 +189,48 @@ impl<F: Format> TextReader<F> {
         true
     }
 
+    /// Whether the current file is the one that was finished. It is read through, unless its server vouches for it.
+    fn is_still(&mut self, finished: &Finished) -> Result<bool> {
+        let (hash, trace) = match finished {
+            Finished::Hash(hash) => (hash, &Trace::default()),
+            Finished::Traced { hash, trace, .. } => (hash, trace),
+        };
+        if !F::HAS_MEMORY && trace.is_proven_by(self.current.trace.proof) {
+            return Ok(true);
+        }
+        Ok(self.replay_to(u64::MAX) && self.current.pass_joints(trace)? && self.current.finish()? == *hash)
+    }
+
+    /// Goes past the current file, and past the finished ones after it that their server vouches for. False if that
+    /// leaves none.
+    fn pass_finished(&mut self, finished: &[Finished]) -> Result<bool> {
+        let mut next = self.finished.len() + 1;
+        while let Some(Finished::Traced { trace, had_preamble, .. }) = finished.get(next).filter(|_| !F::HAS_MEMORY)
+            && self.files.still_has(next, trace.proof)?
+        {
+            self.preamble = had_preamble.then(Arc::default);
+            next += 1;
+        }
+        let Some(file) = self.files.open(next)? else { return Ok(false) };
+        let passed = &finished[self.finished.len()..next];
+        Arc::make_mut(&mut self.finished).extend_from_slice(passed);
+        self.current = file;
+        self.begin().map(|()| true)
+    }
+
     fn resume(&mut self, position: &GlobPosition) -> Result<()> {
         let in_glob = self.files.count() > 1 || !position.finished.is_empty();
         let differs = |name: &str| {
             changed(&if in_glob { format!("{name}, or the set of files before it,") } else { name.into() })
         };
-        for hash in position.finished.iter() {
+        while let Some(finished) = position.finished.get(self.finished.len()) {
             let name = self.current.name.clone();
-            if !self.replay_to(u64::MAX) || self.current.finish()? != *hash || !self.next_file()? {
+            if !self.is_still(finished)? || !self.pass_finished(&position.finished)? {
                 return Err(differs(&name));
             }
         }
         let parser = self.format.parser();
-        let is_same = self.replay_to(position.current.offset) && self.current.advance_to(position.current)?;
+        let is_same = self.replay_to(position.current.offset) && self.current.advance_to(&position.current)?;
         if !is_same || (parser.is_line_based() && self.current.is_in_mid_line()) {
             return Err(differs(&self.current.name));
         }
@@ -203,7 +250,7 @@ impl<F: Format> TextReader<F> {
     fn ending(&mut self, footer: Option<String>) -> Ending {
         let (finished, current, parser) = (self.finished.clone(), self.current.position(), self.format.parser());
         let position = move || {
-            let (finished, absent_fields) = (finished.clone(), parser.absent_fields());
+            let (finished, current, absent_fields) = (finished.clone(), current.clone(), parser.absent_fields());
             serde_json::to_value(GlobPosition { finished, current, absent_fields })
         };
         let mut context = self.context();
@@ -211,10 +258,8 @@ impl<F: Format> TextReader<F> {
         footer.into_iter().for_each(|footer| context.set("footer", footer));
         Ending::EndOfInput(Bookmark { checkpoint: Checkpoint::lazy(position), fraction: Some(1.0) }, context)
     }
-}
 
-impl<F: Format> Source for TextReader<F> {
-    fn open(&mut self, checkpoint: &Checkpoint, _: Pace) -> Result<Opened> {
+    fn open_at(&mut self, checkpoint: &Checkpoint) -> Result<Opened> {
         let position: Option<GlobPosition> = checkpoint.get()?;
         let begun = self.format.survey(&self.files).and_then(|()| self.begin());
         begun.map_err(|error| match position {
@@ -226,7 +271,7 @@ impl<F: Format> Source for TextReader<F> {
         position.map_or(Ok(()), |position| self.resume(&position)).map(|()| opened)
     }
 
-    fn fill(&mut self, frame: &mut Frame, bytes: usize) -> Result<()> {
+    fn cut_block(&mut self, frame: &mut Frame, bytes: usize) -> Result<()> {
         loop {
             if let Some(length) = self.format.whole_records(&mut self.current, bytes)? {
                 let preamble = self.preamble.clone().filter(|text| !text.is_empty());
@@ -253,6 +298,17 @@ impl<F: Format> Source for TextReader<F> {
                 return Ok(());
             }
         }
+    }
+}
+
+impl<F: Format> Source for TextReader<F> {
+    fn open(&mut self, checkpoint: &Checkpoint, _: Pace) -> Result<Opened> {
+        let opened = self.open_at(checkpoint);
+        self.files.or_outage(opened)
+    }
+
+    fn fill(&mut self, frame: &mut Frame, bytes: usize) -> Result<()> {
+        self.cut_block(frame, bytes).or_else(|error| self.files.or_outage(Err(error)))
     }
 
     fn warnings(&self) -> Vec<String> {

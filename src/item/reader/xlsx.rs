@@ -113,7 +113,8 @@ impl XlsxReader {
         self.sheet.check_unchanged().at(&self.name)?;
         let Some(path) = self.paths.get(self.opened) else { return Ok(false) };
         (self.name, self.opened) = (store::shown(self.step.folder(), path).into(), self.opened + 1);
-        self.sheet = Sheet::load(path, &self.choice).at(&self.name)?;
+        let file = self.step.stores().whole_file(path).at(&self.name)?;
+        self.sheet = Sheet::load(file, &self.choice).at(&self.name)?;
         self.take_header().at(&self.name).map(|()| true)
     }
 

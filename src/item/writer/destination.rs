@@ -114,14 +114,13 @@ impl Destination {
         format: impl FileFormat + 'static,
         step: &StepContext,
     ) -> Result<Self> {
-        Ok(Self::File(target_path(step.folder(), path, step.scope())?, Box::new(format)))
+        Ok(Self::File(step.target(path)?, Box::new(format)))
     }
 }
 
-/// One spelling for each output file. A link is followed, so that publishing replaces the file and not the link.
-/// For a split writer it is the name that stands for all its files.
+/// What [`StepContext::target`] gives, for comparing with other paths where there may be no step yet.
 pub(crate) fn target_path(folder: &Path, path: &Templated<String>, scope: &dyn Scope) -> Result<PathBuf> {
-    Ok(store::real_path(&store::local_path(folder, &path_pattern::stand_in(path.template(), scope)?)?))
+    Ok(store::real_path(&store::locate(folder, &path_pattern::stand_in(path.template(), scope)?)?))
 }
 
 /// A kind of writer, as a job file sets it up.

@@ -54,12 +54,12 @@ impl Splitting {
             let name = excerpt(name);
             return Err(Error::invalid(format_args!("`path`: the name {name} has over {MAX_NAME_BYTES} bytes")));
         }
-        Ok(store::real_path(&store::local_path(self.step.folder(), &path)?))
+        Ok(store::real_path(&self.step.stores.locate(&path)?))
     }
 
     /// The files there are that the path could name.
     pub fn files_that_fit(&self) -> Result<Vec<PathBuf>> {
-        store::matching(self.step.folder(), &path_pattern::glob(self.path.template(), self.step.scope())?)
+        self.step.stores().matching(&path_pattern::glob(self.path.template(), self.step.scope())?)
     }
 }
 

@@ -52,7 +52,8 @@ impl Parts {
 
     /// Many new folders are synced together, when the files have been renamed.
     fn create_folders(&self) -> Result<()> {
-        let folders: BTreeSet<&Path> = self.with_items().filter_map(|part| part.target.parent()).collect();
+        let local = self.with_items().filter(|part| !store::is_url(&part.target));
+        let folders: BTreeSet<&Path> = local.filter_map(|part| part.target.parent()).collect();
         let is_few = folders.len() <= store::FEW_FILES;
         folders.into_iter().try_for_each(|folder| {
             let created = if is_few { store::create_folders(folder) } else { fs::create_dir_all(folder) };

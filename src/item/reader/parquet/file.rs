@@ -14,7 +14,7 @@ use parquet::{
 use super::{leaf::Leaf, meaning::Meaning, nesting::Node};
 use crate::{
     domain::{At, Error, Result, Type, guard},
-    store::Input,
+    store::{Input, Stores},
 };
 
 /// A leaf that is read.
@@ -38,8 +38,9 @@ pub(super) struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let (input, handle) = Input::with_handle(path)?;
+    pub fn open(path: &Path, stores: &Stores) -> Result<Self> {
+        let handle = stores.whole_file(path)?;
+        let input = Input::watching(&handle)?;
         let options = ReadOptionsBuilder::new()
             .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
             .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)

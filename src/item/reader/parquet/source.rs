@@ -47,7 +47,7 @@ impl ParquetReader {
     pub fn new(step: &StepContext, paths: Vec<PathBuf>, chosen: Option<Vec<String>>, typing: Typing) -> Result<Self> {
         let first = paths.first().ok_or_else(|| Error::fatal("there is no file to read"))?;
         let name: Arc<str> = store::shown(step.folder(), first).into();
-        let (file, is_selection) = (ParquetFile::open(first).at(&name)?, chosen.is_some());
+        let (file, is_selection) = (ParquetFile::open(first, &step.stores()).at(&name)?, chosen.is_some());
         let names = chosen.unwrap_or_else(|| file.names());
         typing.require(&names).at(if is_selection { "`columns`" } else { &name })?;
         let conversion = Conversion { columns: typing.columns(&names), typing, zone: step.scope().zone() };
@@ -83,7 +83,7 @@ impl ParquetReader {
             let rows = self.file.rows_at_hand()?;
             let Some(next) = self.paths.get(self.opened).filter(|_| rows == 0) else { return Ok(rows) };
             (self.name, self.opened) = (store::shown(self.step.folder(), next).into(), self.opened + 1);
-            self.file = ParquetFile::open(next)?;
+            self.file = ParquetFile::open(next, &self.step.stores())?;
             self.last_size = (FRAME_GROWTH, 1);
             self.choose_columns()?;
         }

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{BufReader, Read},
-    path::Path,
     time::SystemTime,
 };
 
@@ -68,8 +67,7 @@ impl Origin {
 }
 
 impl Sheet {
-    pub fn load(path: &Path, choice: &SheetChoice) -> Result<Self> {
-        let file = File::open(path)?;
+    pub fn load(file: File, choice: &SheetChoice) -> Result<Self> {
         let origin = Origin { version: Origin::version_of(&file)?, file };
         let sheet = open_book(&origin.file).and_then(|mut book| Self::read(&mut book, choice));
         // A change explains whatever else went wrong.
