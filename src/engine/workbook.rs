@@ -26,8 +26,7 @@ pub(super) fn run(attempt: &Attempt, step: &Step, report: &Report, context: &Ste
     let target = context.target(&report.path)?;
     let anchor = anchor(&target, &attempt.scratch_folder()?);
     let context = &StepContext { targets: [target.clone()].into(), ..context.clone() };
-    let repository = attempt.place.run.host.as_ref().map(|host| host.operator.repository.path());
-    Needs::of(report.sheets.values(), std::iter::empty(), repository, context).refuse_overwrites(None)?;
+    Needs::of(report.sheets.values(), std::iter::empty(), &attempt.place.run, context).refuse_overwrites()?;
     claim(attempt, vec![anchor.clone()])?;
     attempt.note_targets(context, std::iter::empty());
 

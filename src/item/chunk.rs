@@ -111,6 +111,11 @@ impl Chunk {
             () if self.read.options.lacks_key() => Err(
                 "the `sql` reader needs a `key`; name a column that is unique and never null, by which a restart resumes",
             ),
+            () if self.skip.as_ref().is_some_and(|skip| skip.resubmit.is_some())
+                && !matches!(self.read.options, Reader::Csv(_) | Reader::FixedWidth(_) | Reader::Jsonl(_)) =>
+            {
+                Err("`resubmit` needs a `csv`, `fixed_width` or `jsonl` reader; with this one, use `rejects`")
+            }
             () if written.len() > 1 => {
                 Err("a step can write to only one database, which commits its checkpoint; use a step for each")
             }
@@ -162,6 +167,8 @@ pub(crate) struct SkipPolicy {
     pub only: Option<OneOrMany<Templated<ErrorKind>>>,
     /// A CSV file that gets every skipped record.
     pub rejects: Option<Templated<String>>,
+    /// A file that gets the skipped records as they stood, for the same reader: csv, fixed_width or jsonl.
+    pub resubmit: Option<Templated<String>>,
 }
 
 /// None is unlimited.

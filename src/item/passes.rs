@@ -195,6 +195,11 @@ impl PassPlan<'_> {
         }
     }
 
+    /// Whether its items are those that a `group` has made.
+    pub fn reads_groups(&self) -> bool {
+        matches!(&self.input, PassInput::Merge(blocker, _) if matches!(self.chunk.process[blocker.place].options, Processor::Group(_)))
+    }
+
     /// Whether foreign code gives its records, which may take any time over each.
     pub fn has_custom_reader(&self) -> bool {
         matches!(self.input, PassInput::Reader(Reader::Use(_)))

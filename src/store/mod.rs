@@ -22,7 +22,7 @@ pub(crate) use moving::Moved;
 pub(crate) use network::Connections;
 pub(crate) use packing::Packing;
 pub(crate) use paths::{
-    create_folders, is_glob, local_path, locate, real_path, shown, start_writing_back, sync_folder_of,
+    create_folders, is_glob, local_path, locate, real_path, shown, start_writing_back, sync_folder_of, would_match,
 };
 pub(crate) use stores::Stores;
 pub(crate) use syncing::{FEW_FILES, sync_files_in, sync_folders};

@@ -26,6 +26,17 @@ pub(super) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Whether a glob would match a file, given by its [`real_path`], that need not exist yet.
+pub(crate) fn would_match(folder: &Path, pattern: &str, file: &Path) -> bool {
+    let Some(wildcard) = pattern.find(['*', '?', '[']).filter(|_| !folder.join(pattern).exists()) else { return false };
+    let (fixed, open) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+    let options =
+        MatchOptions { require_literal_leading_dot: true, require_literal_separator: true, ..MatchOptions::new() };
+    let start = if fixed.contains("://") { fixed.into() } else { real_path(&folder.join(fixed)) };
+    file.strip_prefix(start)
+        .is_ok_and(|rest| Pattern::new(open).is_ok_and(|glob| glob.matches_path_with(rest, options)))
+}
+
 /// One spelling for each file, whether or not it exists yet.
 pub(crate) fn real_path(path: &Path) -> PathBuf {
     if is_url(path) {

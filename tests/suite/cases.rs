@@ -105,15 +105,6 @@ pub fn await_line(sandbox: &Sandbox, file: &str) -> String {
     until(file, || Some(fs::read_to_string(sandbox.path(file)).ok()?.strip_suffix('\n')?.to_string()))
 }
 
-/// Runs a command, which must be killed at the crash point `NAME:N`.
-#[track_caller]
-pub fn crash_at(sandbox: &Sandbox, arguments: &[&str], point: &str) {
-    let mut command = sandbox.command(arguments);
-    command.env("BATCH_TUI_CRASH_AT", point);
-    let finished = Sandbox::finish(command);
-    assert_eq!(finished.code, None, "not killed at {point}: {}", finished.stderr);
-}
-
 pub fn signal(process: &Spawned, signal: Signal) {
     kill_process(Pid::from_child(&process.0), signal).unwrap();
 }

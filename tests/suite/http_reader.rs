@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    cases::{crash_at, each, edit, gzip, signal},
+    cases::{each, edit, gzip, kill_at, signal},
     sandbox::{Sandbox, assert_mentions},
     web_server::{Reply, Request, WebServer, refusing_url},
 };
@@ -260,9 +260,9 @@ fn kills_between_any_chunks_lose_and_double_nothing() {
     let (sandbox, server) = served(BY_CURSOR, "size: 5\n              process: [{throttle: 999999}]");
     edit(&sandbox, "job.yaml", "csv: {path: out.csv}", "sql: {db: out.db, table: t, create: true}");
     server.answer(ten_a_page);
-    crash_at(&sandbox, &["run", "job.yaml"], "chunk-committed:1");
+    kill_at(&sandbox, &["run", "job.yaml"], "chunk-committed:1");
     for point in ["rows-uncommitted:2", "chunk-committed:1"].repeat(3) {
-        crash_at(&sandbox, &["restart", "job"], point);
+        kill_at(&sandbox, &["restart", "job"], point);
     }
     sandbox.restart(&[], 0);
     assert_eq!(format!("n\n{}\n", sandbox.sqlite("out.db", "SELECT n FROM t")), output(0..40));

@@ -10,7 +10,7 @@ use std::{
 use rustix::process::Signal;
 
 use crate::{
-    cases::{crash_at, csv_records, each, edit, files_under, litter, signal},
+    cases::{csv_records, each, edit, files_under, kill_at, litter, signal},
     dice::{Dice, seeds},
     http_writer::{SKIP, arrived, job, numbers},
     sandbox::{Sandbox, assert_mentions, until},
@@ -40,7 +40,7 @@ fn a_kill_at_each_crash_point() {
         for policy in ["resend", "skip"] {
             let (sandbox, server) = job(7, &format!("in_doubt: {policy}"), &[SKIP, "sums: {total: n}"]);
             refuse_every_fifth(&server);
-            crash_at(&sandbox, RUN, point);
+            kill_at(&sandbox, RUN, point);
             let done = sandbox.restart(&[], 0);
             let times = |n| match (doubted, policy) {
                 (Some((doubted, true)), "resend") if n == doubted => 2,
@@ -133,7 +133,7 @@ fn the_item_that_failed_may_be_mended_or_removed_but_not_one_that_was_accepted()
         assert_eq!(arrived(&server)[..4], [1, 2, 3, next]);
     });
     let (sandbox, server) = job(4, "", &[]);
-    crash_at(&sandbox, RUN, "outcome-noted:2");
+    kill_at(&sandbox, RUN, "outcome-noted:2");
     edit(&sandbox, "in.csv", "\n2\n", "\n");
     assert_mentions(sandbox.restart(&[], 1).message(), &["in.csv, line 3", "changed"]);
     assert_eq!(arrived(&server), [1, 2]);
@@ -150,7 +150,7 @@ fn a_querys_rows_are_known_by_their_key_whatever_sending_does_to_them() {
             "sql: {db: a.db, query: SELECT * FROM t, key: n}",
         );
         sandbox.sqlite("a.db", "CREATE TABLE t (n INTEGER, note TEXT); INSERT INTO t (n) VALUES (1), (2), (3), (4)");
-        crash_at(&sandbox, RUN, "send-answered:3");
+        kill_at(&sandbox, RUN, "send-answered:3");
         sandbox.sqlite("a.db", effect);
         sandbox.restart(&[], 0);
         assert_eq!(arrived(&server), [1, 2, 3, 3, 4]);
@@ -160,16 +160,16 @@ fn a_querys_rows_are_known_by_their_key_whatever_sending_does_to_them() {
 #[test]
 fn a_torn_journal_is_mended_and_a_lost_one_fails_the_step() {
     let (sandbox, server) = job(4, "", &[]);
-    crash_at(&sandbox, RUN, "outcome-noted:2");
+    kill_at(&sandbox, RUN, "outcome-noted:2");
     let (path, whole) = (journal(&sandbox), sandbox.read(&journal(&sandbox)));
     fs::remove_file(sandbox.path(&path)).unwrap();
     assert_mentions(sandbox.restart(&[], 1).message(), &["journal", "is gone"]);
     sandbox.write(&path, format!("{whole}{{\"place\":"));
-    crash_at(&sandbox, RESTART, "outcome-noted:1");
+    kill_at(&sandbox, RESTART, "outcome-noted:1");
     sandbox.restart(&[], 0);
     assert_eq!(arrived(&server), [1, 2, 3, 4]);
 
-    crash_at(&sandbox, RUN, "outcome-noted:1");
+    kill_at(&sandbox, RUN, "outcome-noted:1");
     sandbox.cli(&["abandon", "job"], 0);
     assert_eq!(litter(&sandbox), [""; 0]);
 }

@@ -43,6 +43,7 @@ mod record_kinds;
 mod released;
 mod remote;
 mod restart;
+mod resubmit;
 mod round_trips;
 mod run_reader;
 mod sandbox;

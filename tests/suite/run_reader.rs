@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use crate::{
-    cases::{await_line, chunk_job, crash_at, csv_records, each, edit, signal},
+    cases::{await_line, chunk_job, csv_records, each, edit, kill_at, signal},
     sandbox::{Sandbox, assert_mentions, is_alive, until},
 };
 
@@ -83,9 +83,9 @@ fn a_stop_and_a_preview_end_the_program() {
 fn kills_lose_and_double_nothing() {
     let sandbox = job(&dump(1, 30_000), "", &["size: 7000", "process: [{throttle: 99999999}]"]);
     edit(&sandbox, "job.yaml", "csv: {path: out.csv}", "sql: {db: out.db, table: t, create: true}");
-    crash_at(&sandbox, &["run", "job.yaml"], "chunk-committed:1");
-    crash_at(&sandbox, &["restart", "job"], "rows-uncommitted:2");
-    crash_at(&sandbox, &["restart", "job"], "chunk-committed:3");
+    kill_at(&sandbox, &["run", "job.yaml"], "chunk-committed:1");
+    kill_at(&sandbox, &["restart", "job"], "rows-uncommitted:2");
+    kill_at(&sandbox, &["restart", "job"], "chunk-committed:3");
     sandbox.restart(&[], 0);
     assert_eq!(sandbox.sqlite("out.db", "SELECT count(*), count(DISTINCT n), max(n) FROM t"), "30000|30000|30000");
 }

@@ -295,6 +295,22 @@ fn what_s3_refuses_is_told_with_its_reason() {
 
 #[test]
 #[ignore = "needs MinIO and OpenSSH"]
+fn skipped_records_are_resubmitted_there_and_replace_no_input() {
+    each(KINDS, |kind| {
+        let store = Store::start(kind);
+        store.put("in/1.csv", "id\r\na\r\nb\r\n");
+        let keys = "process: [{validate: {odd: id != 'b'}}]\n      skip: {limit: 1, resubmit: '@/again.csv'}";
+        store.job(&copy("@/in/*.csv", "out.csv", keys)).run(&[], 0);
+        assert_eq!(store.files("")["again.csv"], "id\r\nb\r\n");
+        for clash in ["resubmit: '@/in/again.csv'", "rejects: '@/in/1.csv'"] {
+            let sandbox = store.job(&copy("@/in/*.csv", "out.csv", &format!("skip: {{limit: 1, {clash}}}")));
+            assert_mentions(sandbox.run(&[], 1).message(), &["is also this step's input"]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs MinIO and OpenSSH"]
 fn the_rejects_so_far_are_shown_after_a_failure() {
     each(KINDS, |kind| {
         let store = Store::start(kind);

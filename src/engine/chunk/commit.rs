@@ -53,6 +53,9 @@ pub(super) struct Commit {
     pub fields: Option<Vec<Vec<String>>>,
     pub files: Vec<CountedFile>,
     pub rejects: Option<CountedFile>,
+    /// The list of the records to resubmit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resubmit: Option<CountedFile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub journal: Option<CountedJournal>,
     /// By the pass that wrote them. Those that have been merged are empty.
@@ -112,7 +115,8 @@ impl Commit {
 
     /// What must be on the disk before the commit is stored.
     pub fn counted_files(&self) -> impl Iterator<Item = (&Path, u64)> {
-        let staged = self.files.iter().chain(&self.rejects).map(|file| (file.path.as_path(), file.length));
+        let staged =
+            self.files.iter().chain(&self.rejects).chain(&self.resubmit).map(|file| (file.path.as_path(), file.length));
         let staged = staged.chain(self.journal.iter().map(|journal| (journal.path.as_path(), journal.length)));
         staged.chain(self.spills.iter().flat_map(|spill| &spill.files).map(|file| (file.path.as_path(), file.length)))
     }

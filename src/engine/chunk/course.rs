@@ -1,12 +1,13 @@
 //! The course of a step whose sinks are open: its passes, `verify`, and what is kept if it doesn't get to its end.
 
 use super::{
-    commit::Fingerprints,
+    commit::{Commit, Fingerprints},
     held::Held,
     ledger::Ledger,
     opening::StepSinks,
     pass::{self, PassOptions},
     send_journal::SendJournal,
+    sink::{finished_resubmission, resubmission},
     transaction::{Commits, Extent, PassRole, Setback, Transactor, Uncommitted},
 };
 use crate::{
@@ -52,7 +53,10 @@ impl Course<'_, '_> {
         }
         let start = std::time::Instant::now();
         let finished = self.sinks.for_pass(true).into_iter().map(|sink| sink.finish(&self.ledger.staged));
-        let files = finished.filter_map(Result::transpose).collect::<Result<_>>()?;
+        let mut files: Vec<_> = finished.filter_map(Result::transpose).collect::<Result<_>>()?;
+        if let Some(list) = &self.ledger.staged.resubmit {
+            files.push(finished_resubmission(list, &self.options.chunk.read.options, self.ledger.context)?);
+        }
         self.ledger.activity.time.waiting += start.elapsed();
         if self.ledger.is_atomic && !is_done {
             self.commit_all()?;
@@ -163,7 +167,7 @@ impl Course<'_, '_> {
 
     /// After a failure or a stop: stores the last commit, and shows the rejects so far.
     pub fn keep_for_restart(self, error: &Error, has_database: bool) {
-        let Self { sinks, mut ledger, .. } = self;
+        let Self { sinks, mut ledger, options, .. } = self;
         drop(sinks);
         let (attempt, saver) = (ledger.attempt, ledger.saver);
         // After a lost connection or a cancelled call, a commit may have taken place unseen.
@@ -173,14 +177,16 @@ impl Course<'_, '_> {
         let may_have_sent = saver.scratch.journal.as_deref().is_some_and(SendJournal::has_entries);
         attempt
             .update(|record| record.wrote_database = ledger.committed.wrote_database || is_in_doubt || may_have_sent);
-        let rejects = if ledger.is_atomic { ledger.staged.rejects.take() } else { ledger.committed.rejects.clone() };
+        let Commit { rejects, resubmit, .. } =
+            if ledger.is_atomic { &ledger.staged } else { &ledger.committed }.clone();
         ledger.forget_staged();
 
         let mut stored = saver.offer(ledger.committed.clone()).and_then(|()| saver.save(Urgency::Confirmed));
         // The rejects of an earlier run are worth more than those of one that never got to read.
-        if let Some(rejects) = rejects.filter(|_| stored.is_ok() && (ledger.has_read || ledger.committed.has_begun())) {
-            let file = Publication::new(rejects.path, rejects.target, rejects.length);
-            stored = attempt.show(file, ledger.context);
+        if stored.is_ok() && (ledger.has_read || ledger.committed.has_begun()) {
+            let rejects = rejects.map(|rejects| Ok(Publication::new(rejects.path, rejects.target, rejects.length)));
+            let resubmit = resubmit.iter().map(|list| resubmission(list, &options.chunk.read.options, ledger.context));
+            stored = rejects.into_iter().chain(resubmit).try_for_each(|file| attempt.show(file?, ledger.context));
         }
         stored.unwrap_or_else(|error| ledger.context.log(error));
         if !ledger.committed.has_begun() && !is_in_doubt {

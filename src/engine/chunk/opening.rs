@@ -13,7 +13,11 @@ use super::{
     guards::Needs,
     saver::enter_in_record,
     send_journal::{CountedJournal, SendJournal},
-    sink::{CustomSink, FileSink, FileWriter, RejectsSink, SendingRules, ServiceSink, Sink, SplitSink, TableSink},
+    sink::{
+        CustomSink, FileSink, FileWriter, RejectsSink, ResubmitSink, SendingRules, ServiceSink, Sink, SplitSink,
+        TableSink,
+    },
+    skipping::Skipping,
     split::{Parts, Targets},
     staged::FilePlan,
 };
@@ -67,14 +71,15 @@ impl Writers {
 /// In the order in which they stage: first those that may refuse a row, and of those the ones that can take rows back.
 pub(super) struct StepSinks {
     writers: Vec<Box<dyn Sink>>,
-    rejects: Option<RejectsSink>,
+    /// The rejects, and the records to resubmit.
+    skips: Vec<Box<dyn Sink>>,
 }
 
 impl StepSinks {
     /// With the writers only for the pass that writes.
     pub fn for_pass(&mut self, writes: bool) -> Vec<&mut dyn Sink> {
-        let writers = self.writers.iter_mut().filter(|_| writes).map(|sink| &mut **sink as &mut dyn Sink);
-        writers.chain(self.rejects.as_mut().map(|sink| sink as _)).collect()
+        let writers = self.writers.iter_mut().filter(|_| writes);
+        writers.chain(&mut self.skips).map(|sink| &mut **sink as &mut dyn Sink).collect()
     }
 }
 
@@ -107,7 +112,9 @@ pub(super) struct Opening<'o> {
     pub context: &'o StepContext,
     pub writers: Writers,
     pub database: Option<TargetDatabase>,
-    pub rejects: Option<PathBuf>,
+    pub skipping: &'o Skipping,
+    /// From this pass on, the items are groups.
+    pub first_grouped_pass: Option<usize>,
     /// For a step that spills.
     pub spill_folder: Option<PathBuf>,
     /// Where files for a server are staged.
@@ -131,8 +138,9 @@ impl Opening<'_> {
             planned
         };
         let files: Vec<_> = self.writers.files.iter().map(plan_file).collect();
-        let rejects = self.rejects.clone().map(|target| plan(target, start.rejects.clone()));
-        self.record_names(files.iter().chain(&rejects), stored, start)?;
+        let rejects = self.skipping.rejects.clone().map(|target| plan(target, start.rejects.clone()));
+        let resubmit = self.skipping.resubmit.clone().map(|target| plan(target, start.resubmit.clone()));
+        self.record_names(files.iter().chain(&rejects).chain(&resubmit), stored, start)?;
         self.create_journal(stored)?;
 
         let has_custom_writer = self.writers.others.iter().any(|(_, component)| component.is_some());
@@ -150,9 +158,16 @@ impl Opening<'_> {
         }
         writers.extend(others);
         start.files = files.into_iter().map(|plan| plan.file).collect();
-        start.rejects = None;
-        let open = |plan: FilePlan| RejectsSink::new(plan.open()?, start.rejects.insert(plan.file), &run.facts.secrets);
-        Ok(StepSinks { writers, rejects: rejects.map(open).transpose()? })
+        (start.rejects, start.resubmit) = (None, None);
+        let mut skips: Vec<Box<dyn Sink>> = Vec::new();
+        if let Some(plan) = rejects {
+            skips.push(Box::new(RejectsSink::new(plan.open()?, start.rejects.insert(plan.file), &run.facts.secrets)?));
+        }
+        if let Some(plan) = resubmit {
+            skips.push(Box::new(ResubmitSink { file: plan.open()?, first_grouped_pass: self.first_grouped_pass }));
+            start.resubmit = Some(plan.file);
+        }
+        Ok(StepSinks { writers, skips })
     }
 
     /// Stores the names of all that the step may create before any of it exists, so that it can always be removed.

@@ -13,6 +13,7 @@ pub(super) struct Skipping {
     limit: Option<u64>,
     kinds: Vec<ErrorKind>,
     pub rejects: Option<PathBuf>,
+    pub resubmit: Option<PathBuf>,
     /// Why it doesn't apply in this pass.
     forbidden: Option<&'static str>,
 }
@@ -26,7 +27,19 @@ impl Skipping {
             None => vec![ErrorKind::Parse, ErrorKind::Invalid, ErrorKind::Constraint],
         };
         let rejects = policy.rejects.as_ref().map(|path| context.target(path)).transpose()?;
-        Ok(Self { limit: Some(policy.limit.get(scope)?.0.unwrap_or(u64::MAX)), kinds, rejects, forbidden: None })
+        let resubmit = policy.resubmit.as_ref().map(|path| context.target(path)).transpose()?;
+        Ok(Self {
+            limit: Some(policy.limit.get(scope)?.0.unwrap_or(u64::MAX)),
+            kinds,
+            rejects,
+            resubmit,
+            forbidden: None,
+        })
+    }
+
+    /// The files that get skips.
+    pub fn targets(&self) -> impl Iterator<Item = PathBuf> {
+        self.rejects.iter().chain(&self.resubmit).cloned()
     }
 
     pub fn unless(&self, forbidden: Option<&'static str>) -> Self {

@@ -152,16 +152,20 @@ impl StagedFile {
     fn build(&mut self, whole: &CountedFile, format: Option<Finishing>) -> Result<PathBuf> {
         let (built, is_packaged) =
             (whole.path.with_extension("built"), format.is_some_and(|(format, _)| format.is_spooled()));
-        let zipped = whole.path.with_extension("zipped");
         self.file.rewind()?;
         if let Some((format, file)) = format.filter(|_| is_packaged) {
             create_like(&whole.target, &built)?;
             format.package(&self.file, &built, file)?;
         }
-        let plain = if is_packaged { built } else { whole.path.clone() };
-        let Some(packing) = store::Packing::of(&whole.target) else { return Ok(plain) };
-        create_like(&whole.target, &zipped)?;
-        packing.pack(File::open(&plain)?, &zipped)?;
-        Ok(zipped)
+        packed(if is_packaged { built } else { whole.path.clone() }, &whole.target)
     }
+}
+
+/// Gives the path of the file as its target's name wants it: compressed, or as it is.
+pub(super) fn packed(plain: PathBuf, target: &Path) -> Result<PathBuf> {
+    let Some(packing) = store::Packing::of(target) else { return Ok(plain) };
+    let zipped = plain.with_extension("zipped");
+    create_like(target, &zipped)?;
+    packing.pack(File::open(&plain)?, &zipped)?;
+    Ok(zipped)
 }

@@ -27,7 +27,11 @@ use crate::{
         tasklet::refuse_remote_sqlite,
     },
     expr::Templated,
-    item::{Chunk, StepContext, passes, writer::target_path},
+    item::{
+        Chunk, StepContext,
+        passes::{self, PassPlan},
+        writer::target_path,
+    },
 };
 
 const MAX_THREADS: usize = 1000;
@@ -39,7 +43,7 @@ pub(in crate::engine) fn fixed_targets(step: &Step, place: &Place) -> Vec<PathBu
     let paths = match &step.body {
         Body::Chunk(chunk) => {
             let outputs = chunk.write.iter().filter_map(|route| route.writer.options.path());
-            outputs.chain(chunk.skip.iter().flat_map(|skip| &skip.rejects)).collect()
+            outputs.chain(chunk.skip.iter().flat_map(|skip| skip.rejects.iter().chain(&skip.resubmit))).collect()
         }
         Body::Workbook(report) => vec![&report.path],
         _ => Vec::new(),
@@ -78,12 +82,13 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     let (passes, is_atomic) = (passes::plan(chunk, chunk.process.len()), is_atomic(chunk, context)?);
     let fingerprints = Fingerprints::of(chunk, &passes, context)?;
     stored.commit.iter().try_for_each(|commit| commit.require_same_job(&fingerprints))?;
-    let rejects = options.skipping.rejects.clone();
-    let context = &StepContext { targets: writers.targets().chain(rejects.clone()).collect(), ..context.clone() };
-    let repository = attempt.place.run.host.as_ref().map(|host| host.operator.repository.path());
+    let skipping = &options.skipping;
+    let context = &StepContext { targets: writers.targets().chain(skipping.targets()).collect(), ..context.clone() };
     let databases = chunk.write.iter().filter_map(|route| route.writer.options.db());
-    let needs = Needs::of(chunk.readers(), databases, repository, context);
-    needs.refuse_overwrites(rejects.as_deref())?;
+    let needs = Needs::of(chunk.readers(), databases, &attempt.place.run, context);
+    needs.refuse_overwrites()?;
+    skipping.rejects.iter().try_for_each(|rejects| needs.check_rejects(rejects))?;
+    skipping.resubmit.iter().try_for_each(|resubmit| needs.check_resubmit(resubmit, &chunk.read.options))?;
     claim(attempt, context.targets.iter().map(|target| anchor(target, scratch)).collect())?;
 
     attempt.note_targets(context, writers.tables.iter().map(|(_, table)| table.target_name()));
@@ -104,9 +109,21 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
     }
     let (has_database, spill_folder) = (database.is_some(), (passes.len() > 1).then(|| options.scratch.clone()));
     let key = if passes.len() == 1 { chunk.read.options.key(context.scope())? } else { Vec::new() };
+    let first_grouped_pass = passes.iter().position(PassPlan::reads_groups);
     let sending = SendingRules { key, skipping: options.skipping.clone(), tries: options.tries };
-    let sinks = Opening { attempt, context, writers, database, rejects, spill_folder, scratch, needs, sending }
-        .open(&mut stored, &mut start)?;
+    let sinks = Opening {
+        attempt,
+        context,
+        writers,
+        database,
+        skipping,
+        first_grouped_pass,
+        spill_folder,
+        scratch,
+        needs,
+        sending,
+    }
+    .open(&mut stored, &mut start)?;
 
     let saver = Saver::new(attempt, stored);
     let ledger = Ledger::new(attempt, context, &saver, start, is_atomic);

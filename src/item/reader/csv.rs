@@ -3,6 +3,7 @@ use std::{ops::Range, sync::Arc};
 use super::{
     csv_kinds::CsvKinds,
     csv_layout::{FirstRow, RowWidths, Search, counted_fields},
+    csv_order::RowOrder,
     csv_syntax::{FieldSpan, RecordSpan, Splitter, Syntax, quote_error},
     files::{Files, text_options},
     kinds::{Kinds, KindsOptions, check_kinds},
@@ -296,5 +297,10 @@ impl Format for Csv {
 
     fn parser(&self) -> Arc<dyn Parser> {
         self.rows.clone()
+    }
+
+    fn row_order(&self) -> Option<RowOrder> {
+        let CsvRows { syntax, positions, has_trailing_delimiters, .. } = CsvRows::clone(&self.rows);
+        Some(RowOrder { syntax, positions, has_trailing_delimiters })
     }
 }

@@ -13,7 +13,7 @@ use crate::{domain::Error, item::cell::Span};
 /// A quote after spaces that isn't closed on its own line is ordinary text unless it is closed within this distance.
 const SPACED_QUOTE_REACH: usize = 1 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Syntax {
     pub delimiter: u8,
     pub quote: Option<u8>,

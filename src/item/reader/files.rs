@@ -56,7 +56,7 @@ pub(super) struct Files {
     copy: Mutex<Option<(PathBuf, File)>>,
     pub decoding: Decoding,
     pub skip_lines: u64,
-    footer_lines: u64,
+    pub footer_lines: u64,
 }
 
 impl Files {
@@ -121,13 +121,26 @@ impl Files {
         self.list.len()
     }
 
-    /// None past the last file.
-    pub fn open(&self, index: usize) -> Result<Option<TextFile>> {
-        let Some((path, member)) = self.list.get(index) else { return Ok(None) };
+    pub fn name(&self, index: usize) -> String {
+        let (path, member) = &self.list[index];
         let mut name = self.stores.shown(path);
         name.extend(member.iter().flat_map(|member| ["/", &member.name]));
-        let input = member.as_ref().map_or_else(|| self.stores.input(path), |member| self.member(path, member));
-        Ok(Some(TextFile::over(input.at(&name)?, name.into(), self.decoding, self.footer_lines as usize)))
+        name
+    }
+
+    /// Unpacked, and not decoded.
+    pub fn bytes(&self, index: usize) -> Result<Input> {
+        let (path, member) = &self.list[index];
+        member.as_ref().map_or_else(|| self.stores.input(path), |member| self.member(path, member))
+    }
+
+    /// None past the last file.
+    pub fn open(&self, index: usize) -> Result<Option<TextFile>> {
+        if index >= self.count() {
+            return Ok(None);
+        }
+        let name = self.name(index);
+        Ok(Some(TextFile::over(self.bytes(index).at(&name)?, name.into(), self.decoding, self.footer_lines as usize)))
     }
 
     fn member(&self, path: &Path, member: &Member) -> Result<Input> {

@@ -3,8 +3,10 @@
 mod csv;
 mod csv_kinds;
 mod csv_layout;
+mod csv_order;
 mod csv_syntax;
 mod decoding;
+mod excerpt;
 mod files;
 mod fixed_width;
 mod http;
@@ -21,6 +23,7 @@ mod notation;
 mod one_by_one;
 mod parquet;
 mod range;
+mod raw_lines;
 mod run;
 mod source;
 mod sql;
@@ -30,6 +33,7 @@ mod typing;
 mod xlsx;
 mod xml;
 
+pub(crate) use excerpt::{RecordMark, Wanted};
 pub use one_by_one::ItemReader;
 pub(crate) use one_by_one::OneByOne;
 use schemars::JsonSchema;

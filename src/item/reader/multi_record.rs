@@ -6,6 +6,7 @@ use std::{ops::Range, sync::Arc};
 use super::{
     decoding::Decoding,
     kinds::{Kind, Kinds, Role},
+    lines::count_line_breaks,
     text_file::{Cutting, TextFile},
     text_reader::{Format, Parser},
 };
@@ -169,6 +170,16 @@ impl<L: Layout> Format for MultiRecord<L> {
             }
             Ok(())
         });
+    }
+
+    fn find_other_kinds(&self, block: &str, cutting: &Cutting, lines: &mut Vec<Range<u64>>) -> Result<()> {
+        self.rules.layout.for_each(block, cutting, |Written { place, line, .. }| {
+            let record = &block[place];
+            if self.rules.kind_of(record).is_some_and(|(_, kind)| kind.role != Role::Item) {
+                lines.push(line..line + count_line_breaks(record.as_bytes()) + 1);
+            }
+            Ok(())
+        })
     }
 
     fn context(&self) -> Context {

@@ -1,5 +1,8 @@
 //! What the engine reads frames from.
 
+use std::io::Write;
+
+use super::excerpt::Wanted;
 use crate::{
     domain::{Context, Error, Result},
     expr::{Scope, Templated},
@@ -93,6 +96,11 @@ pub(crate) trait Source: Send {
     /// Called once all frames have been parsed.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// In place of being opened: copies its input with only the wanted records, and takes those out of `wanted`.
+    fn excerpt(&mut self, _wanted: &mut Wanted, _: &StepContext, _out: &mut dyn Write) -> Result<()> {
+        Err(Error::fatal("this reader's records can't be copied"))
     }
 
     /// Called once after `open` has succeeded.

@@ -1,11 +1,13 @@
 //! Cuts the text files of a glob into blocks of whole records, in some format, and resumes among them.
 
-use std::{ops::Range, sync::Arc};
+use std::{io::Write, ops::Range, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{
+    csv_order::RowOrder,
+    excerpt::{self, Wanted},
     files::Files,
     landmark::Trace,
     lines::{after_line_break, joined_lines},
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     domain::{Context, Error, Result},
     item::{
-        Checkpoint, Fields, Frame,
+        Checkpoint, Fields, Frame, StepContext,
         frame::{Block, Bookmark, Ending},
         records::{Origin, Records},
     },
@@ -45,6 +47,16 @@ pub(super) trait Format: Send {
 
     /// Sees each block, after its parser has been taken.
     fn remember(&mut self, _block: &str, _: &Cutting) {}
+
+    /// Adds the lines of the block's records that aren't items.
+    fn find_other_kinds(&self, _block: &str, _: &Cutting, _lines: &mut Vec<Range<u64>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Of the file that was last begun, where the files of a glob may differ in it.
+    fn row_order(&self) -> Option<RowOrder> {
+        None
+    }
 
     /// What it adds to the step context at the end of the input.
     fn context(&self) -> Context {
@@ -314,6 +326,11 @@ impl<F: Format> Source for TextReader<F> {
     fn warnings(&self) -> Vec<String> {
         let absent = self.format.parser().absent_fields().into_iter().filter(|_| self.has_records);
         absent.map(|name| absence_warning(&name)).chain(self.format.warnings()).collect()
+    }
+
+    fn excerpt(&mut self, wanted: &mut Wanted, step: &StepContext, out: &mut dyn Write) -> Result<()> {
+        let written = excerpt::write(&self.files, &mut self.format, wanted, step, out);
+        self.files.or_outage(written)
     }
 
     fn close(&mut self) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The rejects file, which gets every skipped record of every pass.
 
+use std::io::Read;
+
 use super::protocol::{Sink, Staging};
 use crate::{
     domain::{Result, Secrets, Value},
@@ -14,6 +16,7 @@ use crate::{
     item::writer::csv::Csv,
 };
 
+const COLUMNS: [&str; 5] = ["source", "line", "phase", "error", "record"];
 const WRITE_BYTES: usize = 256 << 10;
 
 pub(in crate::engine::chunk) struct RejectsSink {
@@ -23,11 +26,17 @@ pub(in crate::engine::chunk) struct RejectsSink {
 }
 
 impl RejectsSink {
+    /// Whether a file is one that some run has written as its rejects.
+    pub fn has_written(file: impl Read) -> bool {
+        let header = COLUMNS.join(",");
+        std::io::read_to_string(file.take(header.len() as u64)).is_ok_and(|start| start == header)
+    }
+
     /// Writes the header into a new file.
     pub fn new(mut file: StagedFile, counted: &mut CountedFile, secrets: &Secrets) -> Result<Self> {
         let (csv, mut header) = (Csv::new(b',', true), Vec::new());
         if counted.length == 0 {
-            csv.write_row(["source", "line", "phase", "error", "record"].into_iter().map(Value::from), &mut header)?;
+            csv.write_row(COLUMNS.into_iter().map(Value::from), &mut header)?;
             file.append(counted, &header)?;
         }
         Ok(Self { file, csv, secrets: secrets.clone() })
