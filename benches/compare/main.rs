@@ -10,6 +10,7 @@ mod command;
 mod cpu;
 mod floor;
 mod interrupt;
+mod mariadb_server;
 mod minio_server;
 mod orders;
 mod peers;

@@ -44,6 +44,11 @@
       <artifactId>postgresql</artifactId>
       <version>42.7.15</version>
     </dependency>
+    <dependency>
+      <groupId>org.mariadb.jdbc</groupId>
+      <artifactId>mariadb-java-client</artifactId>
+      <version>3.5.11</version>
+    </dependency>
     <!-- Lets the PostgreSQL driver use the same Unix socket as the other contenders. -->
     <dependency>
       <groupId>com.kohlschutter.junixsocket</groupId>

@@ -48,6 +48,9 @@ pub(super) struct Arguments {
     /// The repository [default: batch-tui/repository.db in your data directory]
     #[arg(long, global = true, env = "BATCH_TUI_DB", value_name = "PATH", hide_env_values = true)]
     pub db: Option<std::ffi::OsString>,
+    /// One of the job's profiles; a restart or a rerun keeps the one it had [default: BATCH_TUI_PROFILE]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,

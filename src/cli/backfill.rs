@@ -21,7 +21,8 @@ const WAIT_FOR_RUN: Duration = Duration::from_millis(250);
 pub(super) fn run(session: &Session, options: &BackfillOptions) -> CommandResult {
     let job = Arc::new(session.load(&options.file)?);
     let backfill = Backfill::new(&job, options.from, options.to, now()).map_err(OperatorError::invalid)?;
-    let given = Given::here(options.params.params.clone());
+    let given = Given::here(options.params.params.clone(), &session.profile);
+    job.track(given.profile.name()).map_err(OperatorError::invalid)?;
     job.params.check_names(&given.values).map_err(OperatorError::invalid)?;
     let operator = launching::stoppable_operator(session, options.detached)?;
     if backfill.slots.is_empty() {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{
-        JobExecution, LogEntry, Status, StepPath, now,
+        JobExecution, LogEntry, Status, StepPath, in_profile, now,
         text::{counted, elapsed, printable, shorten, suggest},
     },
     engine::{Operator, OperatorError},
@@ -38,7 +38,7 @@ pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>,
     let row = |execution: &JobExecution| {
         let mut row = vec![
             execution.id.to_string(),
-            execution.job.clone(),
+            in_profile(&execution.job, execution.profile.as_deref()),
             status_label(execution.status),
             summary::own_exit_status(execution.status, &execution.exit_status),
             summary::local_time(execution.started_at),

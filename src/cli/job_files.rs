@@ -12,12 +12,16 @@ use crate::{
         text::{printable, shorten},
     },
     engine::{self, Preview, PreviewRequest},
+    store::real_path,
 };
 
 pub(super) fn validate(session: &Session, files: &[PathBuf]) -> CommandResult {
     let (mut code, mut results) = (0, Vec::new());
-    for file in files {
-        let loaded = session.load(file);
+    let all: Vec<_> = files.iter().map(|file| (file, session.load(file))).collect();
+    // A glob of job files may take in the file that holds their profiles, which was checked with them.
+    let shared: Vec<_> =
+        all.iter().filter_map(|(_, job)| Some(real_path(&job.as_ref().ok()?.profiles_file()?))).collect();
+    for (file, loaded) in all.into_iter().filter(|(file, job)| job.is_ok() || !shared.contains(&real_path(file))) {
         match &loaded {
             Ok(job) => job.warnings.iter().for_each(note),
             Err(error) => {

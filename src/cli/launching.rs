@@ -24,7 +24,7 @@ pub(super) fn run(
     launch: impl FnOnce(&Operator, &Given) -> CommandResult<Launched>,
 ) -> CommandResult {
     let operator = Operator { is_local: options.local, ..stoppable_operator(session, options.detached)? };
-    let launched = launch(&operator, &Given::here(options.params.params.clone()))?;
+    let launched = launch(&operator, &Given::here(options.params.params.clone(), &session.profile))?;
     let job = launched.job.clone();
     let execution = if options.detached {
         execute_detached(launched)?

@@ -89,12 +89,15 @@ impl Samples {
     /// Gives the time of the last look.
     fn add_schedules(&mut self, tables: &Tables) -> Result<Option<Time>> {
         let (seen, late, missed) = (tables.seen_schedules()?, tables.late_slot_counts()?, tables.missed_slot_counts()?);
-        for (name, schedule) in seen.iter().filter(|(_, schedule)| schedule.file.is_some()) {
+        let tracks = tables.tracks()?;
+        for (track, schedule) in seen.iter().filter(|(_, schedule)| schedule.file.is_some()) {
+            let (name, profile) = tracks.get(track).map_or((track, None), |track| (&track.job, track.profile.as_ref()));
+            let profile = profile.map(|profile| format!(",profile={}", label(profile))).unwrap_or_default();
             if let Some(next) = schedule.next_slot {
-                self.add("next_slot_timestamp_seconds", name, seconds(next));
+                self.add_labelled("next_slot_timestamp_seconds", name, &profile, seconds(next));
             }
-            self.add("late_slots", name, *late.get(name).unwrap_or(&0) as f64);
-            self.add("missed_slots", name, *missed.get(name).unwrap_or(&0) as f64);
+            self.add_labelled("late_slots", name, &profile, *late.get(track).unwrap_or(&0) as f64);
+            self.add_labelled("missed_slots", name, &profile, *missed.get(track).unwrap_or(&0) as f64);
         }
         Ok(seen.values().map(|schedule| schedule.looked_at).max())
     }

@@ -34,7 +34,7 @@ use crate::{
     console,
     definition::{self, Job, Registry},
     domain::{Error, text::suggest},
-    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, PreviewRequest, RestartOptions},
+    engine::{self, Given, Operator, OperatorError, OperatorErrorKind, PreviewRequest, ProfileChoice, RestartOptions},
     repository::Repository,
 };
 
@@ -119,6 +119,7 @@ fn unknown_word(word: &str) -> OperatorError {
 struct Session {
     db: Option<PathBuf>,
     registry: Registry,
+    profile: ProfileChoice,
     json: bool,
 }
 
@@ -132,7 +133,10 @@ impl Session {
     }
 
     fn operator(&self) -> CommandResult<Operator> {
-        Operator::open(self.repository_path()?, self.registry.clone())
+        Ok(Operator {
+            profile: self.profile.clone(),
+            ..Operator::open(self.repository_path()?, self.registry.clone())?
+        })
     }
 
     fn load(&self, file: &Path) -> CommandResult<Job> {
@@ -154,7 +158,8 @@ impl Session {
 fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
     let db = arguments.db.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
     db.as_deref().map(Repository::check_path).transpose().map_err(OperatorError::invalid)?;
-    let session = Session { db, registry, json: arguments.json };
+    let session =
+        Session { db, registry, profile: ProfileChoice::or_environment(arguments.profile), json: arguments.json };
     let command = match (arguments.command, &arguments.target) {
         (Some(_), Some(target)) => {
             return Err(OperatorError::invalid(format_args!("the command goes first, before {}", target.display())));
@@ -201,7 +206,7 @@ fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
         Command::Metrics => print(&metrics::render(&session.operator()?.repository)?),
         Command::Validate { files } => return job_files::validate(&session, &files),
         Command::Preview { file, step, params, limit, call } => {
-            let (given, stop) = (Given::here(params.params), Default::default());
+            let (given, stop) = (Given::here(params.params, &session.profile), Default::default());
             job_files::preview(&session, &file, &PreviewRequest { step, given, limit, calls: call, as_in: None, stop })
         }
         Command::Graph { file, mermaid } => {
@@ -248,6 +253,7 @@ fn open_console(
         ));
     }
     let Operator { repository, registry, .. } = session.operator()?;
-    console::run(console::Options { repository, registry, folder, start, read_only })?;
+    let profile = session.profile.name().map(String::from);
+    console::run(console::Options { repository, registry, profile, folder, start, read_only })?;
     Ok(0)
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     domain::{
-        now,
+        in_profile, now,
         schedule::Time,
         stamp,
         text::{grouped, printable},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub(super) fn list(session: &Session, path: &Path, pretended: Option<Time>) -> CommandResult<()> {
-    let roster = Folder::open(path, session.registry.clone())?.roster;
+    let roster = Folder::open(path, session.registry.clone(), session.profile.name())?.roster;
     let overview = session.operator()?.repository.read(|tables| Overview::of(tables, &roster, pretended))?;
     roster.faults().iter().for_each(note);
     if session.json {
@@ -49,7 +49,7 @@ fn row(job: &Standing) -> Vec<String> {
     let states = [(job.fault.is_some(), "broken"), (job.is_paused, "paused")];
     let states = states.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word.to_string());
     vec![
-        job.job.clone(),
+        in_profile(&job.job, job.profile.as_deref()),
         timetable.cron.in_words(),
         last.map(|slot| timetable.zone.label(slot.time)).unwrap_or_default(),
         last.map(|slot| format!("{} {}", slot.status.glyph(), slot.status.as_str())).unwrap_or_default(),
@@ -79,6 +79,7 @@ fn to_json(job: &Standing) -> serde_json::Value {
     let waiting = job.waiting.iter().map(|(slot, reason)| json!({"slot": stamp(*slot), "reason": reason}));
     json!({
         "job": job.job,
+        "profile": job.profile,
         "file": job.file.to_string_lossy(),
         "cron": timetable.cron.source(),
         "timezone": timetable.zone.name(),
@@ -97,9 +98,9 @@ fn to_json(job: &Standing) -> serde_json::Value {
 }
 
 pub(super) fn set_paused(session: &Session, job: &str, is_paused: bool) -> CommandResult<()> {
-    let (name, has_changed) = schedule::set_paused(&session.operator()?, job, Path::new(JOBS_FOLDER), is_paused)?;
+    let (track, has_changed) = schedule::set_paused(&session.operator()?, job, Path::new(JOBS_FOLDER), is_paused)?;
     if session.json {
-        return print_json(&json!({"job": name, "paused": is_paused}));
+        return print_json(&json!({"job": track.job, "profile": track.profile, "paused": is_paused}));
     }
     let state = match (is_paused, has_changed) {
         (true, true) => "is paused; its slots are missed until `resume`",
@@ -107,5 +108,5 @@ pub(super) fn set_paused(session: &Session, job: &str, is_paused: bool) -> Comma
         (false, true) => "is resumed",
         (false, false) => "was not paused",
     };
-    print(&format!("{} {state}\n", printable(&name)))
+    print(&format!("{} {state}\n", printable(&in_profile(&track.job, track.profile.as_deref()))))
 }

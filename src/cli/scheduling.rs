@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub(super) fn due(session: &Session, looking: &Looking, now: Option<Time>, dry_run: bool) -> CommandResult {
-    let folder = Folder::open(&looking.folder, session.registry.clone())?;
+    let folder = Folder::open(&looking.folder, session.registry.clone(), session.profile.name())?;
     let repository = session.operator()?.repository;
     let entries = RefCell::new(Vec::<Entry>::new());
     let tell = |news| match news {
@@ -52,7 +52,7 @@ pub(super) fn scheduler(session: &Session, looking: &Looking) -> CommandResult {
         signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(AtomicBool::new(true)))
             .at("can't handle signals")?;
     }
-    let folder = Folder::open(&looking.folder, session.registry.clone())?;
+    let folder = Folder::open(&looking.folder, session.registry.clone(), session.profile.name())?;
     let repository = session.operator()?.repository;
     note(format!("watching {} in {}", counted(folder.roster.jobs.len() as u64, "schedule"), looking.folder.display()));
     let log = |entries: &[Entry]| {

@@ -19,6 +19,7 @@ pub(super) fn pairs(context: &Context) -> String {
 /// "#42 orders · day=2026-12-25 · restart of #41"
 pub(super) fn title(execution: &JobExecution) -> String {
     let mut parts = vec![format!("#{} {}", execution.id, execution.job)];
+    parts.extend(execution.profile.as_ref().map(|profile| format!("profile {profile}")));
     parts.extend(execution.slot.map(|slot| format!("slot {}", Zone::default().label(slot))));
     parts.extend((!execution.params.is_empty()).then(|| pairs(&execution.params)));
     parts.extend(execution.restart_of.map(|id| format!("restart of #{id}")));

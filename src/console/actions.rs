@@ -12,13 +12,14 @@ use super::{
     editor::{self, Editing},
     form::Form,
     items::ItemTable,
+    profile_field,
     repetition::Repetition,
     request::{ActionRequest, Mend, Question, Verb},
 };
 use crate::{
     definition::{Job, Registry},
-    domain::{Error, JobExecution, MASK, Result, Status, Stop},
-    engine::{Given, OperatorError, PreviewRequest, guards},
+    domain::{Error, JobExecution, MASK, Result, Status, Stop, in_profile},
+    engine::{OperatorError, PreviewRequest, guards},
     repository::{Repository, Tables},
     schedule::ListedFile,
 };
@@ -53,6 +54,7 @@ fn refuse(refusal: &OperatorError) -> Vetted {
 pub(super) struct Vetter<'a> {
     pub repository: &'a Repository,
     pub registry: &'a Registry,
+    pub profile: Option<&'a str>,
 }
 
 impl Vetter<'_> {
@@ -61,7 +63,8 @@ impl Vetter<'_> {
             Verb::Open(file) | Verb::Start(file) => self.start(tables, file, request),
             Verb::Backfill(file, day) => self.backfill(file, day, request),
             Verb::TogglePause(job, file) => {
-                let command = if tables.is_paused(&job)? { "resume" } else { "pause" };
+                let track = tables.track_name(&tables.recorded_track(&job, self.profile)?)?;
+                let command = if tables.is_paused(&track)? { "resume" } else { "pause" };
                 Ok(launch(request, [command.into(), file.into()], None))
             }
             Verb::Edit(mend) => self.edit(tables, &mend, request),
@@ -96,10 +99,15 @@ impl Vetter<'_> {
                 .map_or_else(|| refuse(&refusal), |running| Vetted::Show(running.id)));
         }
         let title = format!("Start {}", outline.name);
-        let form = (!job.params.is_empty()).then(|| Form::new(&title, job.params.clone(), &request));
+        let fields = profile_field::with_parameters(&job, self.profile);
+        let form = (!fields.is_empty()).then(|| Form::new(&title, fields, &request));
         Ok(match form {
             Some(form) if !request.is_filled_in && (!is_opening || form.missing().is_some()) => Vetted::Fill(form),
-            _ if outline.confirm && !request.is_confirmed => ask(title, vec![ALWAYS_ASKS.into()], request),
+            _ if outline.confirm && !request.is_confirmed => {
+                let given = profile_field::given(&request.params, self.profile);
+                let profile = given.profile.name().filter(|_| !job.profiles.is_empty());
+                ask(in_profile(&title, profile), vec![ALWAYS_ASKS.into()], request)
+            }
             form => {
                 // An absolute path can't be taken for an option.
                 launch(request, ["run".into(), std::path::absolute(file)?.into(), "--detached".into()], form)
@@ -113,7 +121,8 @@ impl Vetter<'_> {
             Err(faults) => return Ok(Vetted::Refuse(faults)),
         };
         let title = format!("Backfill {}", job.outline.name);
-        let form = backfill::form(&title, &Checked::of(&job).params, &request, day);
+        let form =
+            backfill::form(&title, &profile_field::with_parameters(&Checked::of(&job), self.profile), &request, day);
         let Some(draft) = BackfillDraft::of(&form).filter(|_| request.is_filled_in) else {
             return Ok(Vetted::Fill(form));
         };
@@ -143,12 +152,16 @@ impl Vetter<'_> {
             Ok(job) => job,
             Err(faults) => return Vetted::Refuse(faults),
         };
-        let unknown = as_in.as_ref().map_or_else(|| job.params.clone(), |execution| unknown_params(&job, execution));
+        let unknown = as_in.as_ref().map_or_else(
+            || profile_field::with_parameters(&job, self.profile),
+            |execution| unknown_params(&job, execution),
+        );
         let form = Form::new(&format!("Preview {step}"), unknown, &request);
         if form.missing().is_some() {
             return Vetted::Fill(form);
         }
-        let (given, limit, stop) = (Given::here(request.params), ItemTable::MOST_ROWS, Stop::default());
+        let (given, limit, stop) =
+            (profile_field::given(&request.params, self.profile), ItemTable::MOST_ROWS, Stop::default());
         Vetted::Do(Work::Preview(file, Box::new(PreviewRequest { step, given, limit, calls: false, as_in, stop })))
     }
 

@@ -7,12 +7,12 @@ use chrono::NaiveDate;
 use super::{
     catalog::Parameter,
     form::Form,
+    profile_field,
     request::{ActionRequest, Verb},
 };
 use crate::{
     definition::Job,
     domain::{Error, Result, now, schedule::parse_day},
-    engine::Given,
     repository::Tables,
     schedule::{Backfill, Entry},
 };
@@ -77,8 +77,8 @@ impl BackfillDraft {
         Backfill::new(job, day("from", &self.from)?, day("to", &self.to)?, now())
     }
 
-    pub fn foresee(&self, tables: &Tables, job: &Job) -> Result<Foresight> {
-        let (backfill, given) = (self.slots(job)?, Given::here(self.params.clone()));
+    pub fn foresee(&self, tables: &Tables, job: &Job, profile: Option<&str>) -> Result<Foresight> {
+        let (backfill, given) = (self.slots(job)?, profile_field::given(&self.params, profile));
         let entries =
             backfill.slots.iter().take(MOST_FORESEEN).map(|slot| backfill.foresee(tables, *slot, &given, false));
         Ok(Foresight { slot_count: backfill.slots.len(), entries: entries.collect::<Result<_>>()? })

@@ -26,6 +26,7 @@ pub(super) struct Checked {
     /// Masked like a stored one, so that the two compare.
     pub definition: Arc<Definition>,
     pub params: Vec<Parameter>,
+    pub profiles: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +38,8 @@ pub(super) struct Parameter {
     pub is_identifying: bool,
     pub increments: bool,
     pub description: Option<String>,
+    /// The values that it can have, if they are few.
+    pub choices: Vec<String>,
 }
 
 impl Parameter {
@@ -57,9 +60,14 @@ impl Checked {
             is_identifying: param.identifying,
             increments: param.increment,
             description: param.description.clone(),
+            choices: Vec::new(),
         });
         let definition = Definition { source: mask_passwords(&job.source).into_owned(), outline: job.outline.clone() };
-        Self { definition: Arc::new(definition), params: params.collect() }
+        Self {
+            definition: Arc::new(definition),
+            params: params.collect(),
+            profiles: job.profiles.names().map(String::from).collect(),
+        }
     }
 }
 
@@ -81,6 +89,8 @@ impl JobFile {
 const MOST_ENTRIES_LISTED: usize = 20_000;
 
 pub(super) struct Catalog {
+    /// The one whose schedules are shown.
+    pub profile: Option<String>,
     folder: Option<PathBuf>,
     /// The file on the command line, which may have any extension.
     opened: Option<PathBuf>,
@@ -91,11 +101,11 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(folder: Option<PathBuf>, opened: Option<PathBuf>, registry: Registry) -> Self {
+    pub fn new(folder: Option<PathBuf>, opened: Option<PathBuf>, registry: Registry, profile: Option<String>) -> Self {
         let folder = folder.map(|folder| real_path(&std::path::absolute(&folder).unwrap_or(folder)));
         let opened = opened.and_then(|file| Some(folder.as_ref()?.join(file.file_name()?)));
         let (listing, listed_at, files) = Default::default();
-        Self { folder, opened, listing, listed_at, loaded: JobFiles::new(registry), files }
+        Self { profile, folder, opened, listing, listed_at, loaded: JobFiles::new(registry), files }
     }
 
     /// Looks at the folder and at the files that the repository names, and tells whether any changed.
@@ -132,7 +142,7 @@ impl Catalog {
         let others =
             seen.iter().filter(|(name, _)| !names.contains(name)).filter_map(|(_, path)| self.loaded.get(path));
         files.extend(others.map(|file| (file.path.as_os_str(), file)));
-        Roster::of(files.into_values().map(|file| &**file))
+        Roster::of(files.into_values().map(|file| &**file), self.profile.as_deref())
     }
 
     /// Every job by name: those that were launched, and those that only have a file.

@@ -24,6 +24,16 @@ pub(super) struct Field {
 }
 
 impl Field {
+    /// Goes on to the next of its choices, or back.
+    fn pick(&mut self, is_forward: bool) {
+        let mut choices = self.param.choices.clone();
+        if !is_forward {
+            choices.reverse();
+        }
+        let next = choices.iter().position(|choice| choice == self.input.value()).map_or(0, |at| at + 1);
+        self.input = choices.swap_remove(next % choices.len()).into();
+    }
+
     /// The text with any password hidden, and how many of its characters come before the cursor.
     pub fn shown(&self) -> (String, usize) {
         let (name, typed) = (self.param.name.to_lowercase(), self.input.value());
@@ -67,6 +77,9 @@ impl Form {
         match (key.code, self.missing()) {
             (KeyCode::Tab | KeyCode::Down, _) => self.focus = (self.focus + 1) % count,
             (KeyCode::BackTab | KeyCode::Up, _) => self.focus = (self.focus + count - 1) % count,
+            (KeyCode::Left | KeyCode::Right, _) if !self.fields[self.focus].param.choices.is_empty() => {
+                self.fields[self.focus].pick(key.code == KeyCode::Right);
+            }
             (KeyCode::Enter, Some(at)) => {
                 self.error = (self.focus == at).then(|| format!("`{}` is required", self.fields[at].param.name));
                 self.focus = at;

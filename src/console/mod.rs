@@ -18,6 +18,7 @@ mod navigate;
 mod offers;
 mod paging;
 mod previewer;
+mod profile_field;
 mod query;
 mod rates;
 mod records;
@@ -72,6 +73,8 @@ const TICK: Duration = Duration::from_millis(500);
 pub(crate) struct Options {
     pub repository: Arc<Repository>,
     pub registry: Registry,
+    /// That of the schedules shown, and of launches unless their form names another.
+    pub profile: Option<String>,
     /// The folder whose job files are listed.
     pub folder: Option<PathBuf>,
     /// A job file to start, with its parameters as typed.
@@ -80,15 +83,15 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: Options) -> Result<()> {
-    let Options { repository, registry, folder, start, read_only } = options;
+    let Options { repository, registry, profile, folder, start, read_only } = options;
     let (events, inbox) = mpsc::channel();
-    let spawner = Spawner::new(repository.path(), events.clone())?;
+    let spawner = Spawner::new(repository.path(), profile.clone(), events.clone())?;
     let has_color = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     repository.recover()?;
     let mut console = Console {
         app: App::new(Settings { read_only, has_color, zone: Zone::default() }, now()),
         screen: Screen::enter(events.clone()).at("the terminal")?,
-        vetter: Vetter { repository: &repository, registry: &registry },
+        vetter: Vetter { repository: &repository, registry: &registry, profile: profile.as_deref() },
         spawner,
         previewer: Previewer {
             repository: repository.clone(),
@@ -105,7 +108,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
         }
     }
     let mut asked = console.app.query();
-    let catalog = catalog::Catalog::new(folder, opened, registry.clone());
+    let catalog = catalog::Catalog::new(folder, opened, registry.clone(), profile.clone());
     let queries = Watcher::new(repository.clone(), catalog).spawn(asked.clone(), events);
 
     loop {

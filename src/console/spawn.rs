@@ -12,7 +12,7 @@ use super::{
     event::{CommandEnd, Event},
     request::Verb,
 };
-use crate::domain::{At, Result};
+use crate::domain::{At, PROFILE_VARIABLE, Result};
 
 /// The exit code for a bad job file or parameter.
 const INVALID: i32 = 2;
@@ -21,19 +21,22 @@ pub(super) struct Spawner {
     /// Found at the start: once an upgrade has replaced the file, the system no longer gives its path.
     executable: PathBuf,
     repository: PathBuf,
+    profile: Option<String>,
     events: Sender<Event>,
 }
 
 impl Spawner {
-    pub fn new(repository: &Path, events: Sender<Event>) -> Result<Self> {
+    pub fn new(repository: &Path, profile: Option<String>, events: Sender<Event>) -> Result<Self> {
         let executable = std::env::current_exe().at("can't find this executable")?;
-        Ok(Self { executable, repository: std::path::absolute(repository)?, events })
+        Ok(Self { executable, repository: std::path::absolute(repository)?, profile, events })
     }
 
     pub fn spawn(&self, launch: Launch) {
         // A run gets no process group here: it makes a session of its own, which a group's leader can't.
         let mut command = Command::new(&self.executable);
         command.arg("--db").arg(&self.repository).args(&launch.arguments);
+        // Not as --profile, so that a restart keeps its own.
+        command.env(PROFILE_VARIABLE, self.profile.as_deref().unwrap_or_default());
         let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let events = self.events.clone();
         std::thread::spawn(move || {

@@ -104,8 +104,7 @@ impl Watcher {
         let mut has_changed = std::mem::replace(&mut self.data_version, version) != version || has_recovered;
         let mut has_other_schedules = false;
         if has_changed {
-            let (launched, seen) = repository.read(|tables| Ok((tables.jobs()?, tables.seen_schedules()?)))?;
-            let scheduled: Vec<_> = seen.into_iter().filter_map(|(name, seen)| Some((name, seen.file?))).collect();
+            let (launched, scheduled) = repository.read(|tables| Ok((tables.jobs()?, tables.seen_files()?)))?;
             has_other_schedules = scheduled != self.scheduled;
             (self.launched, self.scheduled) = (launched, scheduled);
         }
@@ -246,7 +245,10 @@ impl Watcher {
                 }
             }
             Extra::Foresight(draft) => {
-                let foreseen = self.catalog.job(&draft.file).map(|job| draft.foresee(tables, job));
+                let foreseen = self
+                    .catalog
+                    .job(&draft.file)
+                    .map(|job| draft.foresee(tables, job, self.catalog.profile.as_deref()));
                 self.snapshot.foresight = foreseen.map(|foreseen| foreseen.map_err(|fault| fault.to_string()));
             }
             _ if self.snapshot.execution.is_none() => {}

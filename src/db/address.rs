@@ -13,10 +13,14 @@ use crate::{
 };
 
 /// The databases that a URL names. A path names a SQLite file.
-const DRIVERS: &[&dyn Driver] = &[&postgres::PostgresDriver];
+const DRIVERS: &[&dyn Driver] = &[
+    &postgres::PostgresDriver,
+    #[cfg(feature = "mysql")]
+    &super::mysql::MysqlDriver,
+];
 
 /// How URLs of other tools begin, which can do without the two slashes.
-const FOREIGN_PREFIXES: [&str; 6] = ["file:", "jdbc:", "mysql:", "postgres:", "postgresql:", "sqlite:"];
+const FOREIGN_PREFIXES: [&str; 7] = ["file:", "jdbc:", "mariadb:", "mysql:", "postgres:", "postgresql:", "sqlite:"];
 /// How the connection strings of libpq, ODBC and ADO.NET begin.
 const CONNECTION_KEYS: [&str; 12] = [
     "data source",
@@ -46,6 +50,10 @@ impl Address {
         if let Some((scheme, _)) = db.split_once("://") {
             return match DRIVERS.iter().find(|driver| driver.schemes().contains(&scheme)) {
                 Some(driver) => Ok(Self { driver: *driver, db: db.into(), folder: folder.into() }),
+                None if matches!(scheme, "mysql" | "mariadb") => {
+                    Err(Error::fatal("this build of batch-tui lacks the cargo feature `mysql`")
+                        .hint("install it with its default features"))
+                }
                 None if scheme.contains(['=', ' ']) => Err(refusal("a connection string")),
                 None => Err(refusal(&format!("a {scheme}:// URL"))),
             };

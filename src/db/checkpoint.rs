@@ -44,6 +44,14 @@ impl<'a> CheckpointRow<'a> {
         })
     }
 
+    fn add(&self, connection: &mut dyn Connection) -> Result<()> {
+        connection.create_checkpoint_table().map_err(|error| error.at(CHECKPOINT_TABLE))?;
+        if connection.checkpoint_sql().add.is_some() {
+            self.ask(connection, |sql| sql.add.unwrap_or_default(), CHECKPOINT_TABLE)?;
+        }
+        Ok(())
+    }
+
     fn write(&self, connection: &mut dyn Connection, choose: Choose) -> Result<()> {
         match self.ask(connection, choose, CHECKPOINT_TABLE)?.changed {
             1 => Ok(()),
@@ -78,8 +86,8 @@ fn in_ascii(json: &str) -> String {
 pub(crate) fn claim(connection: &mut dyn Connection, owner: Owner) -> Result<Stored> {
     connection.displace(owner);
     transaction(connection, true, |connection| {
-        connection.create_checkpoint_table().map_err(|error| error.at(CHECKPOINT_TABLE))?;
         let row = CheckpointRow::new(owner, 0, "");
+        row.add(connection)?;
         row.write(connection, |sql| sql.claim)?;
         connection.guard_rows(owner)?;
         row.read(connection, CHECKPOINT_TABLE)
@@ -93,8 +101,9 @@ pub(crate) fn advance(connection: &mut dyn Connection, owner: Owner, sequence: i
 
 /// Notes in the open transaction that call `sequence` of a script has been made, unless it was made before.
 pub(crate) fn record(connection: &mut dyn Connection, owner: Owner, sequence: i64, state: &str) -> Result<()> {
-    connection.create_checkpoint_table().map_err(|error| error.at(CHECKPOINT_TABLE))?;
-    CheckpointRow::new(owner, sequence, state).write(connection, |sql| sql.record)
+    let row = CheckpointRow::new(owner, sequence, state);
+    row.add(connection)?;
+    row.write(connection, |sql| sql.record)
 }
 
 /// A script's last recorded call, in whichever schema the script left it.

@@ -23,6 +23,7 @@ impl Token<'_> {
         self.text.starts_with(|c: char| c.is_ascii_whitespace())
             || self.text.starts_with("--")
             || self.text.starts_with("/*")
+            || (self.text.starts_with('#') && self.text.len() > 1)
     }
 
     /// Whether it is a keyword or a bare name.

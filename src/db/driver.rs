@@ -4,6 +4,7 @@ use std::{any::Any, ffi::OsStr, path::Path};
 
 use super::{
     dialect::Dialect,
+    iso_time::IsoTime,
     load::{LoadField, NewColumn, Rows, TableLoad},
     sql::Statement,
 };
@@ -98,6 +99,10 @@ pub(crate) trait Load: Send + Sync {
     fn check(&self, field: usize, value: &Value) -> Result<()>;
     /// Writes in the open transaction, and never ends it.
     fn write(&self, connection: &mut dyn Connection, rows: &dyn Rows) -> Result<()>;
+    /// The storage engine of its table, if that is one which keeps rows that are rolled back.
+    fn engine_without_rollback(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// The state of a connection whose driver is known.
@@ -113,8 +118,10 @@ pub(crate) struct Owner<'a> {
 }
 
 /// Statements on `{table}`, with the parameters `:token`, `:attempt`, `:sequence` and `:state`.
-/// The first three change one row, or none if the owner has been overtaken.
+/// `claim`, `advance` and `record` change one row, or none if the owner has been overtaken.
 pub(crate) struct CheckpointSql {
+    /// Makes the row if it is missing, where `claim` and `record` can't.
+    pub add: Option<&'static str>,
     pub claim: &'static str,
     pub advance: &'static str,
     pub record: &'static str,
@@ -142,6 +149,33 @@ pub(crate) struct Column {
     pub name: String,
     /// None if the values tell, as they do for bytes.
     pub kind: Option<Type>,
+    /// Whether it holds clock times that must each be one instant in the job's zone. One that isn't comes as text.
+    pub needs_instants: bool,
+}
+
+impl Column {
+    pub(super) fn new(name: &str, kind: Option<Type>) -> Self {
+        Self { name: name.into(), kind, needs_instants: false }
+    }
+
+    /// Refuses a clock time that happens twice, or never.
+    pub fn check(&self, value: &Value, zone: Zone) -> Result<()> {
+        let Some(time) = value.as_str().filter(|_| self.needs_instants).and_then(IsoTime::parse) else { return Ok(()) };
+        let refuse = |fault: Error| {
+            Error::invalid(format_args!("column `{}`: {}", self.name, fault.message()))
+                .hint("set the job's `timezone` to that of the table, or read the column as text")
+        };
+        zone.instant(time.clock).map(drop).map_err(refuse)
+    }
+}
+
+/// The value of a JSON column. A string or a null stays JSON, as it would be none when it is written again.
+pub(super) fn read_json(text: &str) -> Option<Value<'_>> {
+    Some(match serde_json::from_str(text).map(Value::from_json).ok()? {
+        Ok(nested @ Value::Json(_)) => nested,
+        Ok(scalar @ (Value::Int(_) | Value::Decimal(_) | Value::Bool(_))) if scalar.to_string() == text => scalar,
+        _ => Value::Json(text.trim().into()),
+    })
 }
 
 pub(crate) type Row = Vec<Value<'static>>;

@@ -37,6 +37,13 @@ pub(crate) struct TableLoad<'a> {
 }
 
 impl TableLoad<'_> {
+    /// The type of a field's column, if `create` may have chosen it by the first items.
+    pub(super) fn guess(&self, field: &LoadField, column: Option<Type>) -> Option<Type> {
+        let is_like =
+            |kind: &Type| field.kind.is_none_or(|own| own == *kind || (own == Type::Text && kind.is_number()));
+        column.filter(|kind| self.creates && *kind != Type::Text && is_like(kind))
+    }
+
     /// For a database that knows no unique key on the `upsert` fields.
     pub(super) fn missing_key(&self) -> Error {
         let key = listing(self.upsert.iter().map(|at| self.fields[*at].name.as_str()));

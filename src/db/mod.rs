@@ -6,10 +6,14 @@ mod dialect;
 mod driver;
 mod iso_time;
 mod load;
+#[cfg(feature = "mysql")]
+mod mysql;
+mod phrases;
 mod postgres;
 mod sql;
 mod sqlite;
 mod standard_sql;
+mod tls;
 
 pub(crate) use address::Address;
 pub(crate) use driver::{Column, Connection, Keyset, Load, Row, transaction};

@@ -20,7 +20,7 @@ pub(crate) struct Statement {
     /// The names of its parameters, in the order of their numbers.
     pub parameters: Vec<String>,
     /// Its words and semicolons, in lower case.
-    words: Vec<String>,
+    pub(super) words: Vec<String>,
 }
 
 impl Statement {

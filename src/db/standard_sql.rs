@@ -7,6 +7,7 @@ use super::{
 };
 
 pub(super) const CHECKPOINT: CheckpointSql = CheckpointSql {
+    add: None,
     claim: "INSERT INTO {table} VALUES (:token, :attempt, 0, '')
             ON CONFLICT (token) DO UPDATE SET attempt = excluded.attempt WHERE {table}.attempt <= excluded.attempt",
     advance: "UPDATE {table} SET sequence = :sequence, state = :state

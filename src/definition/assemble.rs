@@ -18,6 +18,7 @@ use super::{
     job::Job,
     name_checks::Declared,
     params::{Param, ParamType, Params},
+    profiles::{Profiles, Usage},
     reading::{Findings, NodeReader},
     registry::{Registry, Uses},
     schedule::{Surroundings, unused_on_late},
@@ -72,6 +73,12 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         .iter()
         .filter_map(|(name, ..)| if let Name::Env(name) = name { Some(name.clone()) } else { None });
     parts.check_names(&findings.names, &params);
+    let usages = findings.names.iter().filter_map(|(name, span, setting)| match name {
+        Name::Profile(key) => Some(Usage { key: key.clone(), span: *span, is_in_params: setting.in_params }),
+        _ => None,
+    });
+    let profiles =
+        Profiles::of(parsed.profiles.and(root.get("profiles")), usages.collect(), &params, &mut parts.errors);
     let (restartable, confirm, concurrent) = (parsed.restartable.unwrap_or(true), parsed.confirm, parsed.concurrent);
     let previous = findings.names.iter().find(|(name, ..)| matches!(name, Name::Previous(_))).map(|(_, span, _)| *span);
     let surroundings = Surroundings { name: &name, zone, restartable, params: &params, previous };
@@ -95,6 +102,7 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         zone,
         exit_code_for,
         params,
+        profiles,
         schedule,
         except_file: except_file.flatten(),
         listeners: parsed.listeners,

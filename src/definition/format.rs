@@ -9,7 +9,7 @@ use serde::{
     de::{self, value::MapAccessDeserializer},
 };
 
-use super::{diagnostic::Span, params::Param, schedule::ScheduleFile};
+use super::{diagnostic::Span, params::Param, profiles::ProfilesKey, schedule::ScheduleFile};
 use crate::{
     domain::{Status, outline::RuleTarget},
     expr::{Expression, Templated},
@@ -67,6 +67,8 @@ pub(super) struct JobFile {
     pub exit_code_for: IndexMap<String, Located<i64>>,
     #[serde(default)]
     pub params: IndexMap<String, Recovering<Located<Param>>>,
+    /// The values of profile.KEY in each environment, or the path of a YAML file that holds them. --profile picks one.
+    pub profiles: Option<ProfilesKey>,
     pub schedule: Option<Recovering<Located<ScheduleFile>>>,
     #[serde(default)]
     pub listeners: Listeners,

@@ -10,10 +10,11 @@ use super::{
     diagnostic::Span,
     format::{Located, Step},
     params::Params,
+    profiles::Profiles,
     stored_copy::LostPasswords,
 };
 use crate::{
-    domain::{Zone, outline::Outline, schedule::Schedule},
+    domain::{Result, Track, Zone, outline::Outline, schedule::Schedule},
     item::Components,
     task::{Decision, Listeners},
 };
@@ -27,11 +28,12 @@ pub(crate) struct Job {
     pub zone: Zone,
     pub exit_code_for: IndexMap<String, u8>,
     pub params: Params,
+    pub profiles: Profiles,
     pub schedule: Option<Schedule>,
     pub listeners: Listeners,
     pub steps: HashMap<String, Step>,
     pub decisions: HashMap<String, Decision>,
-    /// The names after `secrets.`, anywhere in the file.
+    /// The names after `secrets.`, anywhere in the file but in its profiles.
     pub secrets: BTreeSet<String>,
     /// The names after `env.`.
     pub variables: BTreeSet<String>,
@@ -52,5 +54,17 @@ impl Job {
     /// The file that lists the days without slots.
     pub fn except_file(&self) -> Option<PathBuf> {
         self.except_file.as_ref().map(|path| self.folder().join(&path.value))
+    }
+
+    /// The file that holds its profiles, unless its own does.
+    pub fn profiles_file(&self) -> Option<PathBuf> {
+        self.profiles.shared_file.as_ref().map(|path| self.folder().join(&path.value))
+    }
+
+    /// Fails if the job has profiles, and this is none of them.
+    pub fn track(&self, profile: Option<&str>) -> Result<Track> {
+        let job = self.outline.name.clone();
+        let first_profile = self.profiles.names().next().map(String::from);
+        Ok(Track { profile: self.profiles.choose(&job, profile)?, job, first_profile })
     }
 }

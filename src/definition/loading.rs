@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     assemble,
-    diagnostic::{Diagnostic, Invalid, Span},
+    diagnostic::{Diagnostic, Invalid, Span, refuse},
     job::Job,
     registry::Registry,
     schedule::read_days,
@@ -74,18 +74,47 @@ impl Job {
             folder.join(file.file_name().unwrap_or_default()),
             &file.display().to_string(),
             registry,
-        )
+        )?
+        .with_shared_profiles(file)
+    }
+
+    fn with_shared_profiles(mut self, shown: &Path) -> Result<Self, Invalid> {
+        let (Some(path), Some(written)) = (self.profiles_file(), &self.profiles.shared_file) else { return Ok(self) };
+        let in_job = |faults| refuse(faults, &shown.display().to_string(), &self.source);
+        let source = read_small_file(&path).map_err(|error| {
+            let hint = "give the profiles, or a YAML file of them; its path starts at the job's folder";
+            in_job(vec![Diagnostic::error(written.span, format!("{}: {error}", written.value)).hint(hint)])
+        })?;
+        let (shown_file, mut faults) = (shown.with_file_name(&written.value), Vec::new());
+        match yaml::parse(&source, &mut faults) {
+            Ok(root) => faults.extend(self.profiles.read(&root, &self.params)),
+            Err(fault) => faults.push(fault),
+        }
+        if !faults.is_empty() {
+            return Err(refuse(faults, &shown_file.display().to_string(), &source));
+        }
+        let faults = self.profiles.check_usages();
+        if faults.is_empty() { Ok(self) } else { Err(in_job(faults)) }
     }
 
     /// Checks the repository's copy of the job file that was at `file`.
     pub fn parse_stored(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
-        Self::parse(source, file, registry).map(|job| Self { lost_passwords: LostPasswords::of(&job.source), ..job })
+        let job = Self::parse(source, file, registry)?.with_shared_profiles(file)?;
+        Ok(Self { lost_passwords: LostPasswords::of(&job.source), ..job })
     }
 
-    /// Checks a copy of the job file that was at `file`.
+    /// Checks a copy of the job file that was at `file`. It reads no other file, and so lacks any shared profiles.
     pub fn parse(source: String, file: &Path, registry: &Registry) -> Result<Self, Invalid> {
         assemble::job(source, file.into(), &file.display().to_string(), registry)
     }
+}
+
+fn read_small_file(path: &Path) -> std::io::Result<String> {
+    let mut text = String::new();
+    if std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_FILE_BYTES {
+        return Err(std::io::Error::other("it is over 1 MiB"));
+    }
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// False for YAML that has none of a job's main keys. What can't be read might be a job.

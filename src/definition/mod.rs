@@ -11,6 +11,7 @@ mod job;
 mod loading;
 mod name_checks;
 mod params;
+mod profiles;
 mod reading;
 mod registry;
 mod role;

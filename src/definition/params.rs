@@ -195,6 +195,23 @@ impl Params {
         Ok(())
     }
 
+    /// Those whose default comes from the profile, if only through another's.
+    pub fn defaulted_by_profile(&self) -> Vec<&str> {
+        let mut found: Vec<&str> = Vec::new();
+        loop {
+            let is_source = |name: &Name| match name {
+                Name::Param(other) => found.contains(&other.as_str()),
+                other => matches!(other, Name::Profile(_)),
+            };
+            let is_next = |(name, param): &(&String, &Param)| {
+                !found.contains(&name.as_str())
+                    && param.default.iter().any(|default| default.template().uses(is_source))
+            };
+            let Some((name, _)) = self.0.iter().find(is_next) else { return found };
+            found.push(name);
+        }
+    }
+
     pub fn identifying(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, param)| param.identifying).map(|(name, _)| name.as_str())
     }

@@ -39,6 +39,8 @@ pub struct JobExecution {
     pub params: Context,
     /// The job context.
     pub context: Context,
+    /// Its instance's profile, if the job has profiles.
+    pub profile: Option<String>,
     /// The time of its schedule that it runs for, or that its parent does.
     pub slot: Option<DateTime<Utc>>,
     /// When it began.
@@ -296,6 +298,7 @@ impl JobExecution {
             id: i64,
             instance_id: i64,
             job: &'a str,
+            profile: Option<&'a str>,
             slot: Option<String>,
             #[serde(flatten)]
             outcome: Ending<'a>,
@@ -310,6 +313,7 @@ impl JobExecution {
             id: self.id,
             instance_id: self.instance_id,
             job: &self.job,
+            profile: self.profile.as_deref(),
             slot: self.slot.map(stamp),
             outcome: Ending::new(self.status, &self.exit_status, &self.exit_message, self.started_at, self.ended_at),
             params: self.params.to_json(),

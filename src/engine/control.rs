@@ -20,7 +20,7 @@ impl Operator {
     /// Runs a job file to its end, like the command `run`. Parameters are given as text.
     pub fn run(&self, job_file: impl AsRef<Path>, params: &[(&str, &str)]) -> Result<JobExecution, OperatorError> {
         let job = Job::load(job_file.as_ref(), &self.registry)?;
-        Ok(self.launch(job, &Given::here(params.iter().copied()), None)?.execute()?)
+        Ok(self.launch(job, &Given::here(params.iter().copied(), &self.profile), None)?.execute()?)
     }
 
     /// Continues a FAILED or STOPPED execution's instance, to its end.
@@ -35,17 +35,19 @@ impl Operator {
         params: &[(&str, &str)],
         options: &RestartOptions,
     ) -> Result<JobExecution, OperatorError> {
-        Ok(self.launch_restart(execution_id, &Given::here(params.iter().copied()), options, None)?.execute()?)
+        Ok(self
+            .launch_restart(execution_id, &Given::here(params.iter().copied(), &self.profile), options, None)?
+            .execute()?)
     }
 
     /// Runs a new instance with an execution's parameters, to its end. Repeating identifying values is refused.
     pub fn rerun(&self, execution_id: i64, params: &[(&str, &str)]) -> Result<JobExecution, OperatorError> {
-        Ok(self.launch_rerun(execution_id, &Given::here(params.iter().copied()), false)?.execute()?)
+        Ok(self.launch_rerun(execution_id, &Given::here(params.iter().copied(), &self.profile), false)?.execute()?)
     }
 
     /// Like [`rerun`](Self::rerun), and it may repeat identifying values.
     pub fn force_rerun(&self, execution_id: i64, params: &[(&str, &str)]) -> Result<JobExecution, OperatorError> {
-        Ok(self.launch_rerun(execution_id, &Given::here(params.iter().copied()), true)?.execute()?)
+        Ok(self.launch_rerun(execution_id, &Given::here(params.iter().copied(), &self.profile), true)?.execute()?)
     }
 
     /// Asks a running execution to stop, in whichever process it runs, and waits until it has ended.

@@ -3,6 +3,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::profile::ProfileChoice;
 use crate::{
     definition::{Job, LostPasswords, Sources},
     domain::{At, Context, Error, Result, Secrets, Value, Zone, schedule::InstanceSlot},
@@ -10,18 +11,24 @@ use crate::{
     repository::{Instance, Tables},
 };
 
-/// Parameters as they were typed.
+/// Parameters as they were typed, and the profile.
 #[derive(Default)]
 pub(crate) struct Given {
     pub values: Vec<(String, String)>,
     /// Where a relative path starts.
     pub folder: PathBuf,
+    pub profile: ProfileChoice,
 }
 
 impl Given {
-    pub fn here<S: Into<String>>(values: impl IntoIterator<Item = (S, S)>) -> Self {
+    pub fn here<S: Into<String>>(values: impl IntoIterator<Item = (S, S)>, profile: &ProfileChoice) -> Self {
         let values = values.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { values, folder: std::env::current_dir().unwrap_or_default() }
+        Self { values, folder: std::env::current_dir().unwrap_or_default(), profile: profile.clone() }
+    }
+
+    /// For a slot, which has no parameters.
+    pub fn only(profile: Option<&str>) -> Self {
+        Self { profile: ProfileChoice::exactly(profile.map(String::from)), ..Self::default() }
     }
 }
 
@@ -36,6 +43,12 @@ pub(super) struct Facts {
     /// The slot, where there is one.
     pub launched_at: DateTime<Utc>,
     pub slot: Option<InstanceSlot>,
+    /// The instance's own, or the one that it passes on.
+    pub profile: Option<String>,
+    /// Each value, or why it has none. That fails only a step that needs it, as a missing secret does.
+    profile_values: BTreeMap<String, Result<Value<'static>, String>>,
+    /// The name under which all is kept that is separate for each profile.
+    pub track: String,
     pub zone: Zone,
     pub params: Context,
     pub previous: Context,
@@ -52,7 +65,7 @@ impl Facts {
 
     /// All but the parameters and the execution's id. `secrets` has the repository's key, and a parent job's secrets.
     pub fn gather_onto(mut secrets: Secrets, job: &Job, instance: &Instance) -> Result<Self> {
-        for name in &job.secrets {
+        for name in &secret_names(job, instance) {
             secrets.add(name, read_secret(name)?);
         }
         secrets.hide_earlier_values(&instance.previous)?;
@@ -61,7 +74,7 @@ impl Facts {
 
     /// The same, without the secrets that can't be read.
     pub fn gather_available(mut secrets: Secrets, job: &Job, instance: &Instance) -> Self {
-        for name in &job.secrets {
+        for name in &secret_names(job, instance) {
             secrets.add(name, read_secret(name).unwrap_or_default());
         }
         let _ = secrets.hide_earlier_values(&instance.previous);
@@ -69,7 +82,10 @@ impl Facts {
     }
 
     fn with_secrets(secrets: Secrets, job: &Job, instance: &Instance) -> Self {
-        Self {
+        let of_profile =
+            profile_names(job, instance).filter_map(|name| if let Name::Env(name) = name { Some(name) } else { None });
+        let variables = job.variables.iter().cloned().chain(of_profile);
+        let mut facts = Self {
             job_name: job.outline.name.clone(),
             instance_id: instance.id,
             execution_id: 0,
@@ -79,23 +95,47 @@ impl Facts {
             zone: job.zone,
             params: Context::default(),
             previous: secrets.unseal_context(&instance.previous),
-            variables: job
-                .variables
-                .iter()
-                .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
-                .collect(),
+            profile: instance.choice().map(String::from),
+            profile_values: BTreeMap::new(),
+            track: instance.track.clone(),
+            variables: variables.filter_map(|name| std::env::var(&name).ok().map(|value| (name, value))).collect(),
             secrets,
             lost_passwords: job.lost_passwords.clone(),
-        }
+        };
+        facts.evaluate_profile(job);
+        facts
+    }
+
+    /// A parameter may use some of the profile's values, and the others may use parameters.
+    pub fn set_params(&mut self, job: &Job, params: Context) {
+        self.params = params;
+        self.evaluate_profile(job);
+    }
+
+    fn evaluate_profile(&mut self, job: &Job) {
+        let values = job.profiles.values(self.profile.as_deref());
+        let values = values.map(|(key, value)| (key.clone(), value.evaluate(self).map_err(|error| error.to_string())));
+        self.profile_values = values.collect();
     }
 
     /// `kept` has the values of the execution that is restarted or rerun.
     pub fn resolve_params(&mut self, tables: &Tables, job: &Job, given: &Given, kept: &Context) -> Result<()> {
-        let latest = tables.latest_params(&job.outline.name)?;
+        let latest = tables.latest_params(&self.track)?;
         let sources = Sources { given: (&given.values, &given.folder), kept, latest: &latest, secrets: &self.secrets };
-        self.params = job.params.resolve(&sources, job.folder(), self)?;
+        self.set_params(job, job.params.resolve(&sources, job.folder(), self)?);
         Ok(())
     }
+}
+
+/// Those in the values that the job takes from the instance's profile.
+fn profile_names(job: &Job, instance: &Instance) -> impl Iterator<Item = Name> {
+    job.profiles.values(instance.profile.as_deref()).flat_map(|(_, value)| value.names())
+}
+
+fn secret_names(job: &Job, instance: &Instance) -> Vec<String> {
+    let of_profile =
+        profile_names(job, instance).filter_map(|name| if let Name::Secret(name) = name { Some(name) } else { None });
+    job.secrets.iter().cloned().chain(of_profile).collect()
 }
 
 fn read_secret(name: &str) -> Result<Option<String>> {
@@ -119,6 +159,10 @@ impl Scope for Facts {
                 .ok_or_else(|| Error::fatal(format_args!("unknown parameter `{param}`")))?,
             Name::Env(variable) => self.variables.get(variable).cloned().into(),
             Name::Secret(secret) => self.secrets.get(secret).map(String::from).into(),
+            Name::Profile(key) => match self.profile_values.get(key) {
+                Some(value) => value.clone().map_err(Error::fatal).at(format_args!("`profile.{key}`"))?,
+                None => return Err(name.unavailable()),
+            },
             Name::Job => self.job_name.clone().into(),
             Name::InstanceId => self.instance_id.into(),
             Name::ExecutionId => self.execution_id.into(),

@@ -24,7 +24,11 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
     let host = run.host.as_ref().ok_or_else(|| Error::fatal("a `job` step can't be remote"))?;
     let (operator, record) = (&host.operator, attempt.record());
     let values = child.params.iter().map(|(name, value)| Ok((name.clone(), value.get(context.scope())?)));
-    let given = Given { values: values.collect::<Result<_>>()?, folder: context.folder().into() };
+    let given = Given {
+        values: values.collect::<Result<_>>()?,
+        folder: context.folder().into(),
+        ..Given::only(run.facts.profile.as_deref())
+    };
     let ancestors: Vec<_> = host.ancestors.iter().chain([&run.job.file]).cloned().collect();
     let lineage = Lineage {
         stop: context.stop.clone(),

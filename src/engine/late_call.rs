@@ -6,7 +6,7 @@ use super::{facts::Facts, facts::Given, operator::Operator, step::listener_env};
 use crate::{
     definition::Job,
     domain::{
-        At, Context, Error, Result, Secrets, Status, crash_point,
+        At, Context, Error, Result, Secrets, Status, Track, crash_point,
         schedule::{InstanceSlot, LateCall, Slot, Time},
         stamp,
     },
@@ -20,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 impl Operator {
     /// Does nothing if another process has made the call. A failure is also recorded with the slot.
     pub(crate) fn call_on_late(&self, job: &Job, time: Time) -> Result<()> {
-        let name = &job.outline.name;
+        let track = job.track(self.profile.name())?;
+        let name = &self.repository.read(|tables| tables.track_name(&track))?;
         let set_call = |tables: &Tables, slot: &Slot, call| {
             tables.save_slot(name, &Slot { late_call: Some(call), ..slot.clone() })
         };
@@ -30,16 +31,17 @@ impl Operator {
         })?;
         let Some(slot) = claimed else { return Ok(()) };
         crash_point("late-call-claimed");
-        let Err(error) = self.run_listener(job, &slot).at("the `on_late` listener") else { return Ok(()) };
+        let Err(error) = self.run_listener(job, &track, &slot).at("the `on_late` listener") else { return Ok(()) };
         self.repository.write(Durability::Buffered, |tables| {
             set_call(tables, &tables.slot(name, time)?.unwrap_or(slot), LateCall::Failed(error.to_string()))
         })?;
         Err(error)
     }
 
-    fn run_listener(&self, job: &Job, slot: &Slot) -> Result<()> {
+    fn run_listener(&self, job: &Job, track: &Track, slot: &Slot) -> Result<()> {
         let Some(command) = &job.listeners.on_late else { return Ok(()) };
-        let (facts, env) = self.repository.read(|tables| Ok((facts(tables, job, slot)?, env(tables, job, slot)?)))?;
+        let (facts, env) =
+            self.repository.read(|tables| Ok((facts(tables, job, track, slot)?, env(tables, job, slot)?)))?;
         let log = Arc::new(Unlogged(facts.secrets.clone()));
         let shell = Shell { folder: job.folder().into(), env, supervisor: Arc::default(), log };
         let stop = self.stop.child(Some(TIMEOUT));
@@ -52,9 +54,8 @@ impl Operator {
 }
 
 /// A missing secret or a bad parameter may be why the slot is late, so it fails only a command that uses it.
-fn facts(tables: &Tables, job: &Job, slot: &Slot) -> Result<Facts> {
-    let instance =
-        Instance::new(tables, &job.outline.name, Some(InstanceSlot { time: slot.time, is_backfill: false }))?;
+fn facts(tables: &Tables, job: &Job, track: &Track, slot: &Slot) -> Result<Facts> {
+    let instance = Instance::new(tables, track, Some(InstanceSlot { time: slot.time, is_backfill: false }))?;
     let mut facts = Facts::gather_available(Secrets::new(tables.sealing_key()?), job, &instance);
     let _ = facts.resolve_params(tables, job, &Given::default(), &Context::default());
     Ok(facts)

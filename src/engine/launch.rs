@@ -75,7 +75,8 @@ pub(super) enum ChildLaunch {
 impl Operator {
     pub(crate) fn launch(&self, job: Job, given: &Given, parent: Option<Parent>) -> Operated<Launched> {
         self.launching(job, given, parent, |launch| {
-            let (instance, facts) = allowed!(launch.new_instance(&Context::default(), launch.inherited_slot())?);
+            let (instance, facts) =
+                allowed!(launch.new_instance(&Context::default(), launch.inherited_slot(), given.profile.name())?);
             launch.begin_or_restart(instance, facts)
         })
     }
@@ -83,7 +84,8 @@ impl Operator {
     /// Like `launch`, but an instance that has completed is no reason to refuse.
     pub(super) fn launch_or_reuse(&self, job: Job, given: &Given, parent: Option<Parent>) -> Operated<ChildLaunch> {
         let child = self.in_launch(Durability::Buffered, &Arc::new(job), given, parent, |launch| {
-            let (instance, facts) = allowed!(launch.new_instance(&Context::default(), launch.inherited_slot())?);
+            let (instance, facts) =
+                allowed!(launch.new_instance(&Context::default(), launch.inherited_slot(), given.profile.name())?);
             if let Some(same) = launch.same_instance(&facts)?
                 && launch.tables.status_of_instance(&same)? == Some(Status::Completed)
             {
@@ -134,7 +136,7 @@ pub(super) struct Launch<'a> {
     operator: &'a Operator,
     pub tables: &'a Tables<'a>,
     pub job: &'a Arc<Job>,
-    given: &'a Given,
+    pub given: &'a Given,
     parent: Option<Parent<'a>>,
 }
 
@@ -157,14 +159,18 @@ impl Launch<'_> {
         &self,
         kept: &Context,
         slot: Option<InstanceSlot>,
+        profile: Option<&str>,
     ) -> Result<Operated<(Instance, Facts)>> {
-        let instance = Instance::new(self.tables, &self.job.outline.name, slot)?;
+        let track = allowed!(self.job.track(profile).map_err(OperatorError::invalid));
+        self.tables.open_track(&track)?;
+        let child_profile = profile.filter(|_| track.profile.is_none()).map(String::from);
+        let instance = Instance { child_profile, ..Instance::new(self.tables, &track, slot)? };
         Ok(self.facts(&instance, kept)?.map(|facts| (instance, facts)))
     }
 
     /// The newest with these identifying values.
     pub(super) fn same_instance(&self, facts: &Facts) -> Result<Option<Instance>> {
-        self.tables.instance_with_key(&self.job.outline.name, &instance_key(self.job, facts))
+        self.tables.instance_with_key(&self.job.outline.name, &facts.track, &instance_key(self.job, facts))
     }
 
     fn begin_or_restart(&self, instance: Instance, facts: Facts) -> Result<Operated<Launched>> {
@@ -206,6 +212,9 @@ impl Launch<'_> {
         if instance.id == 0 {
             tables.create_instance(&job.outline.name, &instance_key(job, &facts), &mut instance, &params, &job.file)?;
         }
+        if instance.choice().is_some() {
+            tables.save_profile(&instance)?;
+        }
         tables.supersede(instance.id, &superseded.iter().map(|step| step.name.clone()).collect::<Vec<_>>())?;
         let mut history: History = tables.history(instance.id, i64::MAX, true)?;
         facts.secrets.hide_earlier_values(&continued.context)?;
@@ -216,6 +225,7 @@ impl Launch<'_> {
             status: Status::Started,
             exit_status: Status::Started.to_string(),
             params,
+            profile: instance.profile.clone(),
             slot: instance.slot.map(|slot| slot.time),
             started_at: now(),
             parent_id: self.parent.as_ref().map(|parent| parent.step.execution_id),

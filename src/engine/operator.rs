@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 pub(super) use super::operator_error::{Operated, OperatorError};
+use super::profile::ProfileChoice;
 use crate::{
     definition::Registry,
     domain::{JobExecution, Secrets, Skip, Stop, text::suggest},
@@ -35,13 +36,26 @@ pub struct Operator {
     pub(crate) stop: Stop,
     /// Whether `remote` is ignored.
     pub(crate) is_local: bool,
+    pub(crate) profile: ProfileChoice,
 }
 
 impl Operator {
     /// Opens the repository, and creates it on first use.
     pub fn open(repository: impl AsRef<Path>, registry: Registry) -> Result<Self, OperatorError> {
         let repository = Arc::new(Repository::open(repository.as_ref())?);
-        Ok(Self { repository, registry, stop: Stop::default(), is_local: false })
+        Ok(Self {
+            repository,
+            registry,
+            stop: Stop::default(),
+            is_local: false,
+            profile: ProfileChoice::or_environment(None),
+        })
+    }
+
+    /// One that launches jobs in this profile, as `--profile` does. Otherwise `BATCH_TUI_PROFILE` chooses.
+    #[must_use]
+    pub fn with_profile(self, name: impl Into<String>) -> Self {
+        Self { profile: ProfileChoice::exactly(Some(name.into())), ..self }
     }
 
     /// One execution, with its steps and decisions.

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{log::StepLog, run::Run};
 use crate::{
-    domain::{Context, Error, Result, StepPath, Stop, Value, Zone, text::suggest},
+    domain::{Context, Error, PROFILE_VARIABLE, Result, StepPath, Stop, Value, Zone, text::suggest},
     expr::{Name, Scope, StepProperty},
     item::StepContext,
     process::Shell,
@@ -73,8 +73,10 @@ impl Place {
         ];
         // Only a `run` step has an output file; the others mustn't inherit an outer job's.
         let output = ("BATCH_OUTPUT".to_string(), "/dev/null".to_string());
-        let env: Vec<_> =
-            self.env.iter().cloned().chain(own.map(|(name, value)| (name.into(), value))).chain([output]).collect();
+        // A command that runs batch-tui must get the instance's profile, whatever a restart's environment says.
+        let profile = run.facts.profile.clone().map(|profile| (PROFILE_VARIABLE.to_string(), profile));
+        let env = profile.into_iter().chain(self.env.iter().cloned());
+        let env: Vec<_> = env.chain(own.map(|(name, value)| (name.into(), value))).chain([output]).collect();
         StepContext {
             name: name.into(),
             stores: Stores::new(run.job.folder(), &env, &run.connections),

@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     definition::{Body, Job, Sources},
-    domain::{Context, Error, Failure, JobExecution, Result, StepPath, Stop, guard, mask_sealed, now, text::suggest},
+    domain::{
+        Context, Error, Failure, JobExecution, Result, StepPath, Stop, Track, guard, mask_sealed, now, text::suggest,
+    },
     item::StepContext,
     repository::{Instance, Repository, Tables},
 };
@@ -54,10 +56,11 @@ struct Past {
 }
 
 impl Past {
-    fn read(tables: &Tables, job: &str, execution: Option<&JobExecution>) -> Result<Self> {
-        let latest_params = tables.latest_params(job)?;
+    fn read(tables: &Tables, track: &Track, execution: Option<&JobExecution>) -> Result<Self> {
+        let name = tables.track_name(track)?;
+        let latest_params = tables.latest_params(&name)?;
         let Some(execution) = execution else {
-            let instance = Instance { launched_at: now(), previous: tables.watermarks(job)?, ..Instance::default() };
+            let instance = Instance { launched_at: now(), previous: tables.watermarks(&name)?, ..Instance::default() };
             return Ok(Self { instance, latest_params, ..Self::default() });
         };
         let instance = tables.instance(execution.instance_id)?;
@@ -85,19 +88,23 @@ pub(crate) fn preview(job: Job, request: &PreviewRequest, repository: Option<&Re
             suggest(id, chunks)
         )));
     };
-    let read = |tables: &Tables| Past::read(tables, &job.outline.name, request.as_in.as_ref());
+    let own_profile =
+        |execution: &JobExecution| execution.profile.clone().or(job.profiles.names().next().map(String::from));
+    let profile = request.as_in.as_ref().map_or(given.profile.name().map(String::from), own_profile);
+    let track = job.track(profile.as_deref()).map_err(OperatorError::invalid)?;
+    let read = |tables: &Tables| Past::read(tables, &track, request.as_in.as_ref());
     let past = repository.map(|repository| repository.read(read)).transpose()?.unwrap_or_else(|| Past {
         instance: Instance { launched_at: now(), ..Instance::default() },
         ..Past::default()
     });
-    let mut facts = Facts::gather(&job, &past.instance)?;
+    let mut facts = Facts::gather(&job, &Instance { profile: track.profile, ..past.instance })?;
     let sources = Sources {
         given: (&given.values, &given.folder),
         kept: &past.kept_params,
         latest: &past.latest_params,
         secrets: &facts.secrets,
     };
-    facts.params = job.params.resolve(&sources, job.folder(), &facts).map_err(OperatorError::invalid)?;
+    facts.set_params(&job, job.params.resolve(&sources, job.folder(), &facts).map_err(OperatorError::invalid)?);
     let warnings = Arc::new(Warnings::default());
     let run = Arc::new(Run {
         job: job.clone(),

@@ -38,10 +38,15 @@ impl Operator {
         let earlier = self.summary(execution_id)?;
         self.launching(self.job_of(&earlier)?, given, None, |launch| {
             let moves_on = |name: &str| launch.job.params.0.get(name).is_some_and(|param| param.increment);
-            let kept =
-                earlier.params.iter().filter(|(name, _)| !moves_on(name)).map(|(name, value)| (name, value.clone()));
+            let repeated = launch.tables.instance(earlier.instance_id)?;
+            let profile = launch.profile_for_rerun(&repeated)?;
+            let track = allowed!(launch.job.track(profile.as_deref()).map_err(OperatorError::invalid));
+            let is_elsewhere = launch.tables.track_name(&track)? != repeated.track;
+            let left_behind = if is_elsewhere { launch.job.params.defaulted_by_profile() } else { Vec::new() };
+            let kept = earlier.params.iter().filter(|(name, _)| !moves_on(name) && !left_behind.contains(name));
+            let kept = kept.map(|(name, value)| (name, value.clone()));
             let slot = earlier.slot.map(|time| InstanceSlot { time, is_backfill: true });
-            let (instance, facts) = allowed!(launch.new_instance(&kept.collect(), slot)?);
+            let (instance, facts) = allowed!(launch.new_instance(&kept.collect(), slot, profile.as_deref())?);
             allowed!(launch.check_overlap()?);
             if !force && launch.same_instance(&facts)?.is_some() {
                 let values = launch.identity(&facts);
@@ -52,8 +57,8 @@ impl Operator {
             let is_other_work =
                 launch.job.params.identifying().any(|name| !moves_on(name) && differs(&earlier, &facts, name));
             let launched = allowed!(launch.begin(instance, facts, JobExecution::default(), Vec::new())?);
-            if !is_other_work {
-                launch.pass_slots_on(&earlier, &launched.execution)?;
+            if !is_other_work && !is_elsewhere {
+                launch.pass_slots_on(&repeated.track, &earlier, &launched.execution)?;
             }
             Ok(Ok(launched))
         })
@@ -75,7 +80,8 @@ impl Operator {
 impl Launch<'_> {
     pub(super) fn restart(&self, earlier: &JobExecution, restart: &RestartOptions) -> Result<Operated<Launched>> {
         allowed!(guards::check_restart(self.tables, earlier, self.job.outline.restartable)?);
-        let instance = self.tables.instance(earlier.instance_id)?;
+        let mut instance = self.tables.instance(earlier.instance_id)?;
+        allowed!(self.keep_profile(&mut instance, earlier.id)?);
         let mut facts = allowed!(self.facts(&instance, &earlier.params)?);
         facts.follows_crash = earlier.was_killed;
         allowed!(self.check_same_identity(earlier, &facts)?);

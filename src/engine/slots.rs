@@ -67,10 +67,12 @@ pub(crate) struct Match {
 
 /// It records nothing.
 pub(crate) fn find_match(tables: &Tables, job: &Job, slot: InstanceSlot, given: &Given) -> Result<Option<Match>> {
-    let instance = Instance::new(tables, &job.outline.name, Some(slot))?;
+    let instance = Instance::new(tables, &job.track(given.profile.name())?, Some(slot))?;
     let mut facts = Facts::gather_onto(Secrets::new(tables.sealing_key()?), job, &instance)?;
     facts.resolve_params(tables, job, given, &Context::default())?;
-    let Some(same) = tables.instance_with_key(&job.outline.name, &instance_key(job, &facts))? else { return Ok(None) };
+    let Some(same) = tables.instance_with_key(&job.outline.name, &facts.track, &instance_key(job, &facts))? else {
+        return Ok(None);
+    };
     let latest = tables.latest_of_instance(same.id)?;
     let status = latest.as_ref().map(|latest| latest.status).or(same.purged_status);
     Ok(status.map(|status| Match { instance_id: same.id, status, execution_id: latest.map(|latest| latest.id) }))
@@ -83,7 +85,9 @@ pub(crate) fn is_beyond_restart(job: &Job, status: Status) -> bool {
 
 impl Launch<'_> {
     fn claim_slot(&self, time: Time, claim: SlotClaim) -> Result<Operated<SlotLaunch>> {
-        let name = &self.job.outline.name;
+        let name = &self
+            .tables
+            .open_track(&allowed!(self.job.track(self.given.profile.name()).map_err(OperatorError::invalid)))?;
         let slot = self.tables.slot(name, time)?;
         match (claim, slot) {
             (SlotClaim::Backfill { rerun }, slot) => self.backfill(time, slot, rerun),
@@ -115,15 +119,15 @@ impl Launch<'_> {
 
     /// As `run` would: an instance with the same identifying values is restarted if it has failed, and else left alone.
     fn first_run(&self, slot: InstanceSlot, rerun: bool) -> Result<Operated<SlotLaunch>> {
-        let name = &self.job.outline.name;
-        let (instance, facts) = allowed!(self.new_instance(&Context::default(), Some(slot))?);
+        let (instance, facts) =
+            allowed!(self.new_instance(&Context::default(), Some(slot), self.given.profile.name())?);
         if let Some(same) = self.same_instance(&facts)? {
             match self.tables.latest_of_instance(same.id)? {
                 latest if rerun && latest.as_ref().is_none_or(|latest| is_beyond_restart(self.job, latest.status)) => {}
                 Some(failed) if failed.status == Status::Failed && self.job.outline.restartable => {
                     return self.restart_slot(slot.time, failed.id);
                 }
-                _ => return Ok(Ok(SlotLaunch::Found(self.tables.link_slot(name, slot.time, same.id)?))),
+                _ => return Ok(Ok(SlotLaunch::Found(self.tables.link_slot(&facts.track, slot.time, same.id)?))),
             }
         }
         let launched = allowed!(self.begin(instance, facts, JobExecution::default(), Vec::new())?);
@@ -141,16 +145,16 @@ impl Launch<'_> {
     }
 
     fn take_slot(&self, time: Time, launched: Launched) -> Result<Operated<SlotLaunch>> {
-        self.tables.link_slot(&self.job.outline.name, time, launched.execution.instance_id)?;
+        self.tables.link_slot(&launched.facts.track, time, launched.execution.instance_id)?;
         Ok(Ok(SlotLaunch::Launched(Box::new(launched))))
     }
 
     /// The slots of the execution that was rerun now stand as the new instance does.
-    pub(super) fn pass_slots_on(&self, earlier: &JobExecution, rerun: &JobExecution) -> Result<()> {
+    pub(super) fn pass_slots_on(&self, track: &str, earlier: &JobExecution, rerun: &JobExecution) -> Result<()> {
         let mut times = self.tables.slots_of_instance(earlier.instance_id)?;
         if let Some(time) = earlier.slot {
-            times.extend(self.tables.slot(&earlier.job, time)?.map(|slot| slot.time));
+            times.extend(self.tables.slot(track, time)?.map(|slot| slot.time));
         }
-        times.into_iter().try_for_each(|time| self.tables.link_slot(&earlier.job, time, rerun.instance_id).map(drop))
+        times.into_iter().try_for_each(|time| self.tables.link_slot(track, time, rerun.instance_id).map(drop))
     }
 }

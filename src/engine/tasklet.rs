@@ -80,7 +80,7 @@ fn forget_row(attempt: &Attempt) -> Result<()> {
 pub(super) fn refuse_remote_sqlite(attempt: &Attempt, address: &Address) -> Result<()> {
     match address.file() {
         Some(_) if attempt.place.run.is_remote() => {
-            Err(Error::fatal("a remote partition can't write to SQLite").hint("write files or to PostgreSQL"))
+            Err(Error::fatal("a remote partition can't write to SQLite").hint("write files or to PostgreSQL or MySQL"))
         }
         _ => Ok(()),
     }

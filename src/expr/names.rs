@@ -11,6 +11,7 @@ pub(crate) enum Name {
     Param(String),
     Env(String),
     Secret(String),
+    Profile(String),
     Job,
     InstanceId,
     ExecutionId,
@@ -76,6 +77,7 @@ impl Name {
             ("params", [name]) => Self::Param(name.to_string()),
             ("env", [name]) => Self::Env(name.to_string()),
             ("secrets", [name]) => Self::Secret(name.to_string()),
+            ("profile", [key]) => Self::Profile(key.to_string()),
             ("context", [key]) => Self::Context(key.to_string()),
             ("partition", [key]) => Self::Partition(key.to_string()),
             ("previous", ["context", key]) => Self::Previous(key.to_string()),
@@ -127,7 +129,8 @@ impl Name {
 }
 
 fn hint(root: &str, rest: &[&str]) -> String {
-    let roots = ["params", "env", "secrets", "job", "steps", "context", "previous", "partition", "source", "file"];
+    let roots =
+        ["params", "profile", "env", "secrets", "job", "steps", "context", "previous", "partition", "source", "file"];
     match (root, rest) {
         ("steps", [_]) => "write steps.ID.PROPERTY, and quote an id with a dash: steps.\"a-b\".status".into(),
         ("steps", [_, property]) => suggest(property, Metrics::NAMES.into_iter().chain(STEP_PROPERTIES)),

@@ -120,7 +120,7 @@ impl Chunk {
                 Err("a step can write to only one database, which commits its checkpoint; use a step for each")
             }
             () if is_remote && written.iter().any(|db| !db.contains("://")) => {
-                Err("a remote partition can't write to SQLite; write files or to PostgreSQL")
+                Err("a remote partition can't write to SQLite; write files or to PostgreSQL or MySQL")
             }
             () if self.has_split() && self.sums.contains_key(Self::FILE_COUNT) => {
                 Err("`file_count` is the number of split files; give the sum another name")

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{path_pattern::stand_in, web};
 use crate::{
-    domain::{Error, Result, mask_passwords, without_postgres_passwords},
+    domain::{Conventions, Error, Result, Type, Value, mask_passwords, without_postgres_passwords},
     expr::{FromText, Scope, Template, Templated},
     store,
 };
@@ -38,7 +38,9 @@ impl<T> Sourced<T> {
         for (path, text) in self.scalars.iter().filter(|(path, _)| !may_change(path) && !web::may_change(path)) {
             let template = text.parse::<Template>().ok().filter(|_| !matches!(&**path, "/text/item" | "/xml/item"));
             let rendered = template.map_or_else(|| Ok(text.clone()), |template| stand_in(&template, scope))?;
-            let rendered = if path == "/http/url" { mask_passwords(&rendered).into() } else { rendered };
+            let is_mysql =
+                path.ends_with("/db") && ["mysql://", "mariadb://"].iter().any(|url| rendered.starts_with(url));
+            let rendered = if is_mysql || path == "/http/url" { mask_passwords(&rendered).into() } else { rendered };
             let url = Some(&rendered).filter(|text| path.ends_with("/path") && store::is_url(text.as_ref()));
             let url = url.and_then(|url| store::locate("".as_ref(), url).ok()).map(|url| url.display().to_string());
             all += &format!("{path}\0{}\0", without_postgres_passwords(&url.unwrap_or(rendered)));
@@ -228,6 +230,17 @@ pub(crate) struct Plain {
 
 impl Plain {
     pub const MARKER: &'static str = "$plain";
+
+    /// An unquoted number or bool has its type, if that spells it as it was written: `007` stays text.
+    pub fn value(&self, scope: &dyn Scope) -> Result<Value<'static>> {
+        let (template, plain) = (self.text.template(), Conventions::plain(scope.zone()));
+        let kinds = [Type::Int, Type::Decimal, Type::Bool];
+        let mut typed = kinds.into_iter().filter_map(|kind| plain.parse(template.source(), &kind.into()).ok());
+        match typed.find(|value| !self.is_quoted && !value.is_null() && value.to_string() == template.source()) {
+            Some(value) => Ok(value.into_owned()),
+            None => template.value(scope),
+        }
+    }
 }
 
 /// What the widths and positions of a fixed-width file count.

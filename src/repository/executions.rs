@@ -38,7 +38,8 @@ const EXECUTIONS: &str =
     restart_of, parent_execution_id, restart_position, began_at, file, job_definition_id, typed_context,
     failure, was_killed, sealed_exit_code,
     (SELECT slot_time FROM job_instance WHERE job_instance.job_instance_id = job_execution.job_instance_id),
-    listener_error, is_restarted
+    listener_error, is_restarted,
+    (SELECT profile FROM job_instance WHERE job_instance.job_instance_id = job_execution.job_instance_id) AS profile
     FROM job_execution LEFT JOIN job_execution_context USING (job_execution_id)";
 
 impl Tables<'_> {
@@ -64,6 +65,7 @@ impl Tables<'_> {
             failure: failure(row, 15, status(row, 3)?)?,
             was_killed: row.get(16)?,
             sealed_exit_status: row.get(17)?,
+            profile: row.get("profile")?,
             slot: time(row, 18)?,
             listener_error: row.get(19)?,
             is_restarted: row.get(20)?,
@@ -210,7 +212,7 @@ impl Tables<'_> {
         )?;
         match (updated, status) {
             (0, _) => Err(Error::fatal(format_args!("execution {id} was already marked as ended"))),
-            (_, Status::Completed) => self.set_watermarks(&execution.job, execution.instance_id, &execution.context),
+            (_, Status::Completed) => self.set_watermarks(execution.instance_id, &execution.context),
             _ => Ok(()),
         }
     }

@@ -12,6 +12,7 @@ mod purge;
 mod schedules;
 mod slots;
 mod steps;
+mod tracks;
 mod watermarks;
 
 use std::{

@@ -35,9 +35,16 @@ impl Tables<'_> {
         Ok(rows.into_iter().collect())
     }
 
-    pub fn save_seen_schedule(&self, job: &str, seen: &SeenSchedule) -> Result<()> {
+    /// The jobs whose schedule a look has seen, in any profile, each with its file.
+    pub fn seen_files(&self) -> Result<Vec<(String, PathBuf)>> {
+        let sql = "SELECT DISTINCT coalesce(job_track.job_name, schedule.job_name), file
+                   FROM schedule LEFT JOIN job_track ON track = schedule.job_name WHERE file IS NOT NULL ORDER BY 1";
+        self.all(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?.into())))
+    }
+
+    pub fn save_seen_schedule(&self, track: &str, seen: &SeenSchedule) -> Result<()> {
         let file = seen.file.as_ref().map(|file| file.to_string_lossy());
-        let row = (job, file, stamp(seen.seen_until), seen.next_slot.map(stamp), stamp(seen.looked_at));
+        let row = (track, file, stamp(seen.seen_until), seen.next_slot.map(stamp), stamp(seen.looked_at));
         self.execute("REPLACE INTO schedule VALUES (?1, ?2, ?3, ?4, ?5)", row).map(drop)
     }
 
@@ -48,18 +55,18 @@ impl Tables<'_> {
         })
     }
 
-    pub fn is_paused(&self, job: &str) -> Result<bool> {
+    pub fn is_paused(&self, track: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM schedule_pause WHERE job_name = ?1 AND end_time IS NULL";
-        Ok(self.first(sql, [job], |_| Ok(()))?.is_some())
+        Ok(self.first(sql, [track], |_| Ok(()))?.is_some())
     }
 
     /// Tells whether that changed anything.
-    pub fn set_paused(&self, job: &str, is_paused: bool, now: Time) -> Result<bool> {
-        let sql = match (self.is_paused(job)?, is_paused) {
+    pub fn set_paused(&self, track: &str, is_paused: bool, now: Time) -> Result<bool> {
+        let sql = match (self.is_paused(track)?, is_paused) {
             (false, true) => "INSERT INTO schedule_pause VALUES (?1, ?2, NULL)",
             (true, false) => "UPDATE schedule_pause SET end_time = ?2 WHERE job_name = ?1 AND end_time IS NULL",
             _ => return Ok(false),
         };
-        self.execute(sql, (job, stamp(now))).map(|_| true)
+        self.execute(sql, (track, stamp(now))).map(|_| true)
     }
 }

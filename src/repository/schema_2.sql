@@ -39,6 +39,20 @@ ALTER TABLE job_instance ADD COLUMN slot_time TEXT;
 ALTER TABLE job_instance ADD COLUMN is_backfill INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE job_instance ADD COLUMN purged_exit_code TEXT;
 CREATE INDEX job_instance_by_time ON job_instance (job_name, coalesce(slot_time, create_time));
+ALTER TABLE job_instance ADD COLUMN profile TEXT;
+-- What a job without profiles passes on to its children.
+ALTER TABLE job_instance ADD COLUMN child_profile TEXT;
+-- Null stands for the job's name.
+ALTER TABLE job_instance ADD COLUMN track TEXT;
+
+-- Each profile's watermarks, schedule and slots have its track in the place of the job's name.
+CREATE TABLE job_track (
+    track TEXT PRIMARY KEY,
+    job_name TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    -- The track with the job's own name keeps them in the table job.
+    latest_params TEXT NOT NULL DEFAULT '{}'
+) WITHOUT ROWID;
 
 -- The latest slot, or launch, among the instances that have set a watermark. No backfill of an earlier slot sets it.
 CREATE TABLE job_watermark_time (

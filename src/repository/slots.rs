@@ -37,10 +37,10 @@ fn slot(row: &Row) -> Result<Slot> {
 }
 
 impl Tables<'_> {
-    pub fn slot(&self, job: &str, time: Time) -> Result<Option<Slot>> {
+    pub fn slot(&self, track: &str, time: Time) -> Result<Option<Slot>> {
         self.first(
             &format!("SELECT {COLUMNS} FROM slot WHERE job_name = ?1 AND slot_time = ?2"),
-            (job, stamp(time)),
+            (track, stamp(time)),
             slot,
         )
     }
@@ -55,27 +55,27 @@ impl Tables<'_> {
     }
 
     /// The latest slot at or before `time`, and all that follow it.
-    pub fn slots_from(&self, job: &str, time: Time) -> Result<Vec<Slot>> {
+    pub fn slots_from(&self, track: &str, time: Time) -> Result<Vec<Slot>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM slot WHERE job_name = ?1
              AND slot_time >= coalesce((SELECT max(slot_time) FROM slot WHERE job_name = ?1 AND slot_time <= ?2), '')"
         );
-        self.all(&sql, (job, stamp(time)), slot)
+        self.all(&sql, (track, stamp(time)), slot)
     }
 
     /// Newest first.
-    pub fn recent_slots(&self, job: &str, limit: usize) -> Result<Vec<Slot>> {
+    pub fn recent_slots(&self, track: &str, limit: usize) -> Result<Vec<Slot>> {
         let sql = format!("SELECT {COLUMNS} FROM slot WHERE job_name = ?1 ORDER BY slot_time DESC LIMIT ?2");
-        self.all(&sql, (job, limit as i64), slot)
+        self.all(&sql, (track, limit as i64), slot)
     }
 
     /// The earliest that was started, and has neither completed nor been abandoned.
-    pub fn first_unfinished_slot(&self, job: &str) -> Result<Option<Slot>> {
+    pub fn first_unfinished_slot(&self, track: &str) -> Result<Option<Slot>> {
         let sql = format!(
             "SELECT {COLUMNS} FROM slot INDEXED BY slot_unfinished WHERE job_name = ?1
              AND status IN ('STARTING', 'STARTED', 'STOPPING', 'STOPPED', 'FAILED') ORDER BY slot_time LIMIT 1"
         );
-        self.first(&sql, [job], slot)
+        self.first(&sql, [track], slot)
     }
 
     pub fn late_slot_counts(&self) -> Result<HashMap<String, u64>> {
@@ -93,7 +93,7 @@ impl Tables<'_> {
     }
 
     /// The slot must have been read in this transaction, if it was there.
-    pub fn save_slot(&self, job: &str, slot: &Slot) -> Result<()> {
+    pub fn save_slot(&self, track: &str, slot: &Slot) -> Result<()> {
         let (call, call_error) = match &slot.late_call {
             None => (None, None),
             Some(LateCall::Due) => (Some("DUE"), None),
@@ -107,7 +107,7 @@ impl Tables<'_> {
             "INSERT INTO slot (job_name, {COLUMNS}) VALUES (?1, {values}) ON CONFLICT DO UPDATE SET ({COLUMNS}) = ({values})"
         );
         let bound = params![
-            job,
+            track,
             time,
             status,
             reason,
@@ -125,11 +125,11 @@ impl Tables<'_> {
     }
 
     /// From now on the slot stands as this instance does.
-    pub fn link_slot(&self, job: &str, time: Time, instance_id: i64) -> Result<Slot> {
+    pub fn link_slot(&self, track: &str, time: Time, instance_id: i64) -> Result<Slot> {
         let latest = self.latest_of_instance(instance_id)?;
         let status = latest.as_ref().map(|latest| latest.status).or(self.instance(instance_id)?.purged_status);
         let status = SlotStatus::Launched(status.ok_or_else(|| Error::fatal("an instance has no execution"))?);
-        let before = self.slot(job, time)?.unwrap_or_default();
+        let before = self.slot(track, time)?.unwrap_or_default();
         let linked = Slot {
             time,
             status,
@@ -141,10 +141,10 @@ impl Tables<'_> {
             is_late: before.is_late && status.is_unfinished(),
             ..before
         };
-        self.save_slot(job, &linked)?;
+        self.save_slot(track, &linked)?;
         let sql = "UPDATE slot SET restart_count = iif(job_instance_id = ?3, restart_count, 0), job_instance_id = ?3
                    WHERE job_name = ?1 AND slot_time = ?2";
-        self.execute(sql, (job, stamp(time), instance_id)).map(|_| linked)
+        self.execute(sql, (track, stamp(time), instance_id)).map(|_| linked)
     }
 
     /// The times of the slots that stand as this instance does. Several can, if their identifying values are the same.

@@ -54,7 +54,8 @@ impl<'a> Backfill<'a> {
 
     /// What would be done about one of the slots.
     pub fn foresee(&self, tables: &Tables, time: Time, given: &Given, rerun: bool) -> Result<Entry> {
-        let slot = tables.slot(&self.job.outline.name, time)?.unwrap_or_default();
+        let track = tables.track_name(&self.job.track(given.profile.name())?)?;
+        let slot = tables.slot(&track, time)?.unwrap_or_default();
         let (status, execution_id) = match slot.status.of_execution() {
             None => find_match(tables, self.job, InstanceSlot { time, is_backfill: true }, given)?
                 .map_or((None, None), |found| (Some(found.status), found.execution_id)),

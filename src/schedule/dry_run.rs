@@ -51,7 +51,10 @@ fn foresee(tables: &Tables, folder: &Folder, name: &str, time: Time, claim: Slot
     let job = folder.job(name);
     let entry = |action| Entry::new(name, job.map(|job| job.zone).unwrap_or_default(), time, action);
     let slot = InstanceSlot { time, is_backfill: false };
-    match job.filter(|_| claim == SlotClaim::Due).map(|job| find_match(tables, job, slot, &Given::default())) {
+    match job
+        .filter(|_| claim == SlotClaim::Due)
+        .map(|job| find_match(tables, job, slot, &Given::only(folder.roster.profile.as_deref())))
+    {
         None | Some(Ok(Some(Match { status: Status::Failed, .. }))) => entry(Action::Restart),
         Some(Ok(None)) => entry(Action::Run),
         Some(Ok(Some(found))) => entry(Action::Done).found(found.execution_id, found.status),

@@ -79,8 +79,9 @@ impl ListedFile {
         Self { path: path.into(), is_meant_as_job: job.is_ok() || is_meant_as_job(path), job }
     }
 
-    fn except_file(&self) -> Option<PathBuf> {
-        self.job.as_ref().ok()?.except_file()
+    /// The other files that were read for it.
+    fn side_files(&self) -> [Option<PathBuf>; 2] {
+        self.job.as_ref().map(|job| [job.except_file(), job.profiles_file()]).unwrap_or_default()
     }
 }
 
@@ -107,7 +108,7 @@ impl Stamp {
 struct Cached {
     file: Arc<ListedFile>,
     stamp: Option<Stamp>,
-    except_stamp: Option<Stamp>,
+    side_stamps: [Option<Stamp>; 2],
 }
 
 impl Cached {
@@ -116,7 +117,8 @@ impl Cached {
         let is_same = |then: Option<Stamp>, now| then.is_some() && then == now;
         is_same(self.stamp, stamp)
             && (self.file.job.is_ok() || !self.file.is_meant_as_job)
-            && self.file.except_file().is_none_or(|path| is_same(self.except_stamp, stamp_at(path)))
+            && (self.file.side_files().into_iter().zip(self.side_stamps))
+                .all(|(path, then)| path.is_none_or(|path| is_same(then, stamp_at(path))))
     }
 }
 
@@ -135,7 +137,7 @@ impl JobFiles {
     pub fn refresh<'a>(&mut self, paths: impl Iterator<Item = &'a PathBuf>) -> bool {
         let paths: BTreeSet<&OsStr> = paths.map(|path| path.as_os_str()).collect();
         let (mut earlier, mut stale) = (std::mem::take(&mut self.cached), Vec::new());
-        // Many jobs share one file of holidays.
+        // Many jobs share one file of holidays, or of profiles.
         let mut stamps = BTreeMap::<OsString, _>::new();
         let mut stamp_at =
             |path: PathBuf| *stamps.entry(path.into()).or_insert_with_key(|path| Stamp::at(path.as_ref()));
@@ -157,9 +159,9 @@ impl JobFiles {
         for ((path, stamp, before), file) in stale.into_iter().zip(loaded) {
             let still_broken = before.filter(|before| matches!((&before.job, &file.job), (Err(a), Err(b)) if a == b));
             has_changed |= still_broken.is_none();
-            let except_stamp = file.except_file().and_then(&mut stamp_at);
+            let side_stamps = file.side_files().map(|path| path.and_then(&mut stamp_at));
             let file = still_broken.unwrap_or_else(|| Arc::new(file));
-            self.cached.insert(path.into(), Cached { file, stamp, except_stamp });
+            self.cached.insert(path.into(), Cached { file, stamp, side_stamps });
         }
         has_changed
     }

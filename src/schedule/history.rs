@@ -16,6 +16,8 @@ pub(super) type History = BTreeMap<String, JobHistory>;
 
 #[derive(Default)]
 pub(super) struct JobHistory {
+    /// The name that it is kept under.
+    pub track: String,
     /// Every slot up to this time is recorded. None before the first look.
     pub seen_until: Option<Time>,
     pub pauses: Vec<Pause>,
@@ -51,23 +53,31 @@ impl JobHistory {
 }
 
 pub(super) fn read(tables: &Tables, roster: &Roster, seen: &BTreeMap<String, SeenSchedule>) -> Result<History> {
-    let of_job =
-        |name: &String| JobHistory { seen_until: seen.get(name).map(|seen| seen.seen_until), ..Default::default() };
-    let mut history: History = roster.jobs.keys().map(|name| (name.clone(), of_job(name))).collect();
-    for (name, pause) in tables.pauses()? {
-        history.entry(name).and_modify(|job| job.pauses.push(pause));
+    let (mut history, mut jobs_by_track) = (History::new(), BTreeMap::new());
+    for (name, scheduled) in &roster.jobs {
+        let track = tables.track_name(&scheduled.track)?;
+        jobs_by_track.insert(track.clone(), name);
+        let seen_until = seen.get(&track).map(|seen| seen.seen_until);
+        history.insert(name.clone(), JobHistory { track, seen_until, ..Default::default() });
+    }
+    for (track, pause) in tables.pauses()? {
+        if let Some(job) = jobs_by_track.get(&track).and_then(|name| history.get_mut(*name)) {
+            job.pauses.push(pause);
+        }
     }
     for name in tables.running_jobs()? {
         history.entry(name).and_modify(|job| job.is_running = true);
     }
-    for (name, slot) in tables.open_slots()? {
-        history.entry(name).and_modify(|job| job.add([slot]));
+    for (track, slot) in tables.open_slots()? {
+        if let Some(job) = jobs_by_track.get(&track).and_then(|name| history.get_mut(*name)) {
+            job.add([slot]);
+        }
     }
     for (name, from) in needed_from(roster, &history) {
         let (Some(job), Some(scheduled)) = (history.get_mut(name), roster.jobs.get(name)) else { continue };
-        job.add(tables.slots_from(name, from)?);
+        job.add(tables.slots_from(&job.track, from)?);
         if scheduled.schedule.in_order {
-            job.add(tables.first_unfinished_slot(name)?);
+            job.add(tables.first_unfinished_slot(&job.track)?);
         }
     }
     history.values_mut().for_each(|job| job.late_when_read = job.late_count());

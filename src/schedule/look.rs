@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::{
     clock::{Clock, minute_of},
     history::History,
-    roster::Folder,
+    roster::{Folder, Scheduled},
     survey::Survey,
 };
 use crate::{
@@ -26,16 +26,17 @@ pub(super) fn look(
 ) -> Result<Survey> {
     let looked = repository.write(Durability::Buffered, |tables| {
         tables.recover()?;
+        folder.roster.jobs.values().try_for_each(|job| tables.open_track(&job.track).map(drop))?;
         let survey = Survey::take(tables, &folder.roster, clock, deferred)?;
         let Survey { seen, history, plan, done_by_hand } = &survey;
-        for ((name, plan), job) in plan.iter().zip(history.values()) {
+        for (plan, job) in plan.values().zip(history.values()) {
             plan.changed
                 .iter()
                 .filter_map(|time| job.slots.get(time))
-                .try_for_each(|slot| tables.save_slot(name, slot))?;
+                .try_for_each(|slot| tables.save_slot(&job.track, slot))?;
         }
         for (name, time, found) in done_by_hand {
-            tables.link_slot(name, *time, found.instance_id)?;
+            tables.link_slot(&history[name].track, *time, found.instance_id)?;
         }
         note_schedules(tables, folder, history, seen, clock)?;
         retire_schedules(tables, folder, seen, clock)?;
@@ -53,7 +54,7 @@ fn note_schedules(
     seen: &BTreeMap<String, SeenSchedule>,
     clock: Clock,
 ) -> Result<()> {
-    for ((name, scheduled), job) in folder.roster.jobs.iter().zip(history.values()) {
+    for (scheduled, job) in folder.roster.jobs.values().zip(history.values()) {
         let Some(seen_until) = job.seen_until else { continue };
         let (file, next_slot) = (Some(scheduled.file.clone()), scheduled.schedule.next_after(seen_until));
         let now = SeenSchedule { file, seen_until, next_slot, looked_at: clock.real };
@@ -61,8 +62,8 @@ fn note_schedules(
             (clock.real - before.looked_at).abs() < NOTE_LOOK_EVERY
                 && now == SeenSchedule { looked_at: clock.real, ..before.clone() }
         };
-        if !seen.get(name).is_some_and(is_noted) {
-            tables.save_seen_schedule(name, &now)?;
+        if !seen.get(&job.track).is_some_and(is_noted) {
+            tables.save_seen_schedule(&job.track, &now)?;
         }
     }
     Ok(())
@@ -76,8 +77,16 @@ fn retire_schedules(
     seen: &BTreeMap<String, SeenSchedule>,
     clock: Clock,
 ) -> Result<()> {
-    let roster = &folder.roster;
-    for (name, before) in seen.iter().filter(|(name, _)| !roster.jobs.contains_key(*name)) {
+    let (roster, tracks) = (&folder.roster, tables.tracks()?);
+    for (track, before) in seen {
+        let (name, profile) = tracks.get(track).map_or((track, None), |track| (&track.job, track.profile.as_ref()));
+        let is_in_use = |job: &Scheduled| match profile {
+            Some(profile) if !job.profiles.is_empty() => job.profiles.contains(profile),
+            _ => name == track,
+        };
+        if roster.jobs.get(name).is_some_and(is_in_use) {
+            continue;
+        }
         let is_ours = |file: &std::path::PathBuf| {
             file.starts_with(&folder.path) && !roster.refused.iter().any(|refused| file.starts_with(&refused.path))
         };
@@ -87,7 +96,7 @@ fn retire_schedules(
         };
         let now = SeenSchedule { file: None, seen_until, next_slot: None, looked_at: before.looked_at };
         if before.file.as_ref().is_none_or(is_ours) && now != *before {
-            tables.save_seen_schedule(name, &now)?;
+            tables.save_seen_schedule(track, &now)?;
         }
     }
     Ok(())

@@ -32,6 +32,7 @@ pub(crate) struct Overview {
 
 pub(crate) struct Standing {
     pub job: String,
+    pub profile: Option<String>,
     pub file: PathBuf,
     pub schedule: Schedule,
     pub is_paused: bool,
@@ -56,15 +57,16 @@ impl Overview {
         for (((name, scheduled), plan), job) in roster.jobs.iter().zip(plan.into_values()).zip(history.values()) {
             jobs.push(Standing {
                 job: name.clone(),
+                profile: scheduled.track.profile.clone(),
                 file: scheduled.file.clone(),
                 is_paused: job.is_paused(),
-                recent: recent(tables, name, job)?,
+                recent: recent(tables, job)?,
                 next: scheduled.schedule.next_after(job.seen_until.unwrap_or(clock.now)),
                 waiting: plan.queue.waiting,
-                late_count: late.get(name).unwrap_or(&0) + job.late_count() - job.late_when_read,
-                missed_count: missed.get(name).unwrap_or(&0) + plan.missed.len() as u64,
+                late_count: late.get(&job.track).unwrap_or(&0) + job.late_count() - job.late_when_read,
+                missed_count: missed.get(&job.track).unwrap_or(&0) + plan.missed.len() as u64,
                 fault: scheduled.fault.clone().or(plan.fault),
-                looked_at: seen.get(name).map(|seen| seen.looked_at),
+                looked_at: seen.get(&job.track).map(|seen| seen.looked_at),
                 schedule: scheduled.schedule.clone(),
             });
         }
@@ -96,8 +98,8 @@ impl Standing {
     }
 }
 
-fn recent(tables: &Tables, name: &str, job: &JobHistory) -> Result<Vec<Slot>> {
-    let stored = tables.recent_slots(name, RECENT_SLOTS)?.into_iter();
+fn recent(tables: &Tables, job: &JobHistory) -> Result<Vec<Slot>> {
+    let stored = tables.recent_slots(&job.track, RECENT_SLOTS)?.into_iter();
     let decided = job.slots.values().rev().take(RECENT_SLOTS).cloned();
     let mut all = BTreeMap::new();
     all.extend(stored.chain(decided).map(|slot| (slot.time, slot)));

@@ -10,7 +10,7 @@ use std::{
 use super::files::{JobFiles, ListedFile, Listing};
 use crate::{
     definition::{Job, Registry},
-    domain::{schedule::Schedule, text::nearest},
+    domain::{Track, schedule::Schedule, text::nearest},
     engine::OperatorError,
     store::real_path,
 };
@@ -18,6 +18,9 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Scheduled {
     pub file: PathBuf,
+    pub track: Track,
+    /// All that the job has. Other schedulers may serve the others.
+    pub profiles: Vec<String>,
     pub schedule: Schedule,
     pub is_concurrent: bool,
     pub has_on_late: bool,
@@ -39,14 +42,18 @@ pub(crate) struct Refused {
 pub(crate) struct Roster {
     pub jobs: BTreeMap<String, Scheduled>,
     pub refused: Vec<Refused>,
+    /// The one in which its jobs run.
+    pub profile: Option<String>,
     /// The names of the other jobs.
     pub(super) unscheduled: BTreeSet<String>,
 }
 
 impl Roster {
-    pub fn of<'a>(files: impl Iterator<Item = &'a ListedFile>) -> Self {
-        let (mut roster, mut by_name) =
-            (Self::default(), BTreeMap::<&str, Vec<(&PathBuf, &Arc<Job>, &Schedule)>>::new());
+    pub fn of<'a>(files: impl Iterator<Item = &'a ListedFile>, profile: Option<&str>) -> Self {
+        let (mut roster, mut by_name) = (
+            Self { profile: profile.map(String::from), ..Self::default() },
+            BTreeMap::<&str, Vec<(&PathBuf, &Arc<Job>, &Schedule)>>::new(),
+        );
         for file in files.filter(|file| file.is_meant_as_job) {
             match file.job.as_ref().map(|job| (job, &job.schedule)) {
                 Ok((job, Some(schedule))) => {
@@ -58,9 +65,19 @@ impl Roster {
         }
         for (name, files) in by_name {
             if let [(path, job, schedule)] = files[..] {
+                let track = match job.track(profile) {
+                    Ok(track) => track,
+                    Err(fault) => {
+                        let message = format!("error: {}: {fault}", path.display());
+                        roster.refused.push(Refused { path: path.clone(), message });
+                        continue;
+                    }
+                };
                 let (is_concurrent, has_on_late) = (job.outline.concurrent, job.listeners.on_late.is_some());
                 let scheduled = Scheduled {
                     file: path.clone(),
+                    track,
+                    profiles: job.profiles.names().map(String::from).collect(),
                     schedule: schedule.clone(),
                     is_concurrent,
                     has_on_late,
@@ -161,14 +178,14 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub fn open(path: &Path, registry: Registry) -> Result<Self, OperatorError> {
+    pub fn open(path: &Path, registry: Registry, profile: Option<&str>) -> Result<Self, OperatorError> {
         if !path.is_dir() {
             let path = path.display();
             return Err(OperatorError::invalid(format_args!(
                 "{path} is not a folder; give the one that holds the job files"
             )));
         }
-        let (roster, listing) = Default::default();
+        let (roster, listing) = (Roster::of([].into_iter(), profile), Listing::default());
         let mut folder = Self { path: real_path(path), roster, files: JobFiles::new(registry), listing };
         folder.scan();
         Ok(folder)
@@ -179,7 +196,7 @@ impl Folder {
         let before = std::mem::replace(&mut self.listing, Listing::of(&self.path, usize::MAX));
         let has_changed = self.files.refresh(self.listing.files.iter()) || before.unreadable != self.listing.unreadable;
         if has_changed {
-            self.roster = Roster::of(self.files.all().map(|file| &**file));
+            self.roster = Roster::of(self.files.all().map(|file| &**file), self.roster.profile.as_deref());
             self.roster.refused.extend(self.listing.unreadable.iter().map(|(path, error)| Refused {
                 message: format!("error: can't look for jobs in {}: {error}", path.display()),
                 path: path.clone(),
@@ -190,6 +207,12 @@ impl Folder {
 
     pub(super) fn rest(&self) -> Duration {
         self.listing.rest()
+    }
+
+    /// Of a job that loads, with a schedule if any of its name has one.
+    pub(super) fn file_of(&self, name: &str) -> Option<PathBuf> {
+        let named = self.files.all().filter_map(|file| file.job.as_ref().ok()).filter(|job| job.outline.name == name);
+        named.max_by_key(|job| job.schedule.is_some()).map(|job| job.file.clone())
     }
 
     pub(super) fn job(&self, name: &str) -> Option<&Job> {

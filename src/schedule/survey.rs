@@ -62,8 +62,14 @@ fn done_by_hand(tables: &Tables, roster: &Roster, history: &History, plan: &Plan
             |time: &Time| history.slots.get(time).is_some_and(|slot| slot.status.of_execution().is_none());
         for time in doubtful_slots(plan).filter(has_no_instance) {
             // Parameters that can't be worked out match nothing, and the launch says why.
-            let found =
-                find_match(tables, job, InstanceSlot { time, is_backfill: false }, &Given::default()).ok().flatten();
+            let found = find_match(
+                tables,
+                job,
+                InstanceSlot { time, is_backfill: false },
+                &Given::only(roster.profile.as_deref()),
+            )
+            .ok()
+            .flatten();
             done.extend(
                 found.filter(|found| found.status == Status::Completed).map(|found| (name.clone(), time, found)),
             );

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     definition::Job,
-    domain::{At, Result, Status, schedule::Time},
+    domain::{At, PROFILE_VARIABLE, Result, Status, schedule::Time},
     engine::{Given, Operator, OperatorError, OperatorErrorKind, SlotClaim, SlotLaunch},
 };
 
@@ -72,7 +72,7 @@ impl Task {
             return Err(OperatorError::invalid(format_args!("{} now holds another job", file.display())));
         }
         match self.claim {
-            Some(claim) => operator.launch_slot(&job, self.slot, claim, &Given::default()),
+            Some(claim) => operator.launch_slot(&job, self.slot, claim, &Given::only(operator.profile.name())),
             None => Ok(operator.call_on_late(&job, self.slot).map(|()| SlotLaunch::Overtaken)?),
         }
     }
@@ -92,10 +92,11 @@ impl Spawner {
     }
 
     /// Whatever happens, the task is reported as answered and then as ended.
-    pub fn spawn(&self, task: Task, file: &Path) {
+    pub fn spawn(&self, task: Task, file: &Path, profile: Option<&str>) {
         // It gets no process group here: it makes a session of its own, which a group's leader can't.
         let mut command = Command::new(&self.executable);
         command.arg("--db").arg(&self.repository).arg("slot-task").arg(file).arg(serde_json::json!(task).to_string());
+        command.env(PROFILE_VARIABLE, profile.unwrap_or_default());
         let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let progress = self.progress.clone();
         std::thread::spawn(move || {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     domain::{
-        Result, Status, Zone,
+        Result, Status, Track, Zone,
         schedule::{Slot, SlotStatus, Time},
     },
     engine::SlotClaim,
@@ -42,6 +42,7 @@ pub(super) struct Tasks<'a> {
 
 struct UnderWay {
     task: Task,
+    track: Track,
     zone: Zone,
     is_concurrent: bool,
     /// Once its run has begun.
@@ -117,9 +118,9 @@ impl<'a> Tasks<'a> {
                 self.queue.push(task);
                 continue;
             }
-            self.spawner.spawn(task.clone(), &scheduled.file);
+            self.spawner.spawn(task.clone(), &scheduled.file, roster.profile.as_deref());
             let (zone, is_concurrent) = (scheduled.schedule.timetable.zone, scheduled.is_concurrent);
-            self.under_way.push(UnderWay { task, zone, is_concurrent, run: None });
+            self.under_way.push(UnderWay { task, track: scheduled.track.clone(), zone, is_concurrent, run: None });
         }
     }
 
@@ -147,7 +148,7 @@ impl<'a> Tasks<'a> {
     }
 
     fn on_answer(&mut self, at: usize, answer: Answer) -> Result<bool> {
-        let UnderWay { task, zone, is_concurrent, run } = &mut self.under_way[at];
+        let UnderWay { task, track, zone, is_concurrent, run } = &mut self.under_way[at];
         let entry = Entry::new(&task.job, *zone, task.slot, Action::Run);
         match answer {
             Answer::Launched { execution_id, is_restart } => {
@@ -162,8 +163,8 @@ impl<'a> Tasks<'a> {
             }
             Answer::NothingLeft => {}
             Answer::Refused(why) => {
-                let claim = task.claim;
-                self.on_refusal(entry, claim, why)?;
+                let (track, claim) = (self.repository.read(|tables| tables.track_name(track))?, task.claim);
+                self.on_refusal(entry, &track, claim, why)?;
             }
         }
         Ok(false)
@@ -172,22 +173,23 @@ impl<'a> Tasks<'a> {
     fn on_refusal(
         &mut self,
         Entry { job, slot, zone, .. }: Entry,
+        track: &str,
         claim: Option<SlotClaim>,
         why: String,
     ) -> Result<()> {
         let fault = if claim.is_some() { " can't start" } else { "" };
         (self.tell)(News::Fault(format!("error: {job} for {}{fault}: {why}", zone.label(slot))));
         let refused = if claim.is_some() { &mut self.refused_launches } else { &mut self.refused_calls };
-        refused.insert((job.clone(), slot), Instant::now());
+        refused.insert((job, slot), Instant::now());
         let Some(claim) = claim else { return Ok(()) };
         self.have_all_completed = false;
-        self.repository.write(Durability::Buffered, |tables| match (claim, tables.slot(&job, slot)?) {
+        self.repository.write(Durability::Buffered, |tables| match (claim, tables.slot(track, slot)?) {
             (SlotClaim::Due, Some(slot)) if slot.status == SlotStatus::Waiting => {
-                tables.save_slot(&job, &Slot { reason: Some(why), ..slot })
+                tables.save_slot(track, &Slot { reason: Some(why), ..slot })
             }
             // It counts, so that a restart which will always be refused comes to an end.
             (SlotClaim::Restart(failed), Some(slot)) if slot.execution_id == Some(failed) => {
-                tables.save_slot(&job, &Slot { reason: Some(why), restart_count: slot.restart_count + 1, ..slot })
+                tables.save_slot(track, &Slot { reason: Some(why), restart_count: slot.restart_count + 1, ..slot })
             }
             _ => Ok(()),
         })

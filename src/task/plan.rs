@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::inbox::InboxOptions;
 use crate::{
     db::{self, Sql},
-    domain::{At, Context, Conventions, Error, Result, Type, Value, text::grouped},
+    domain::{At, Context, Error, Result, Value, text::grouped},
     expr::{Expression, Scope, Templated},
     item::{Plain, StepContext, Use},
     store::Stores,
@@ -147,19 +147,8 @@ fn ranges(from: i64, to: i64, count: usize) -> Vec<Partition> {
     (0..count.min(total)).take(MAX_PARTITIONS + 1).map(partition).collect()
 }
 
-/// An unquoted number or bool has its type, if that spells it as it was written: `007` stays text.
 fn listed(entry: &IndexMap<String, Plain>, scope: &dyn Scope) -> Result<Partition> {
-    let value = |Plain { text, is_quoted }: &Plain| {
-        let (template, plain) = (text.template(), Conventions::plain(scope.zone()));
-        let typed = [Type::Int, Type::Decimal, Type::Bool]
-            .into_iter()
-            .filter_map(|kind| plain.parse(template.source(), &kind.into()).ok());
-        match typed.into_iter().find(|value| !is_quoted && !value.is_null() && value.to_string() == template.source()) {
-            Some(value) => Ok(value.into_owned()),
-            None => template.value(scope),
-        }
-    };
-    entry.iter().map(|(key, written)| Ok((key, value(written)?))).collect::<Result<_>>().map(Partition)
+    entry.iter().map(|(key, written)| Ok((key, written.value(scope)?))).collect::<Result<_>>().map(Partition)
 }
 
 fn check(partitions: &[Partition]) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Script {
-    /// A postgres:// URL, or the path of a SQLite file.
+    /// A postgres:// or mysql:// URL, or the path of a SQLite file.
     pub db: Templated<String>,
     script: Sql,
     /// The value of each :name in the script.

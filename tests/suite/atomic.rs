@@ -4,6 +4,7 @@ use rustix::process::Signal;
 
 use crate::{
     cases::{await_line, csv_records, each, edit, litter, signal},
+    mysql_server::on_each_server,
     postgres_server::Server,
     sandbox::{Sandbox, assert_mentions, until},
     sql::run_until_killed,
@@ -29,15 +30,21 @@ const JOB: &str = r#"
           verify:
             the trailer agrees: split_part(steps.load.context.footer, ' ', 2)::int = steps.load.read_count"#;
 
+/// A database's URL, and the means to run SQL there.
+struct Remote<'a> {
+    url: String,
+    sql: &'a dyn Fn(&str) -> String,
+}
+
 /// A job with an empty table, and the means to query that.
 struct Load<'a> {
     sandbox: Sandbox,
-    server: Option<&'a Server>,
+    server: Option<&'a Remote<'a>>,
 }
 
 impl<'a> Load<'a> {
-    fn new(server: Option<&'a Server>, input: &str) -> Self {
-        let target = server.map_or("shop.db".into(), |server| format!("{:?}", server.url()));
+    fn new(server: Option<&'a Remote<'a>>, input: &str) -> Self {
+        let target = server.map_or("shop.db".into(), |server| format!("{:?}", server.url));
         let load = Self { sandbox: Sandbox::with_job(&JOB.replace("TARGET", &target)), server };
         load.sql(&format!("DROP TABLE IF EXISTS t; {TABLE}"));
         load.sandbox.write("in.csv", input);
@@ -45,7 +52,7 @@ impl<'a> Load<'a> {
     }
 
     fn sql(&self, sql: &str) -> String {
-        self.server.map_or_else(|| self.sandbox.sqlite("shop.db", sql), |server| server.sql(sql))
+        self.server.map_or_else(|| self.sandbox.sqlite("shop.db", sql), |server| (server.sql)(sql))
     }
 
     #[track_caller]
@@ -69,7 +76,7 @@ impl<'a> Load<'a> {
     }
 }
 
-fn is_all_or_nothing(server: Option<&Server>) {
+fn is_all_or_nothing(server: Option<&Remote>) {
     each(["{throttle: 999999}", "{filter: id > 0}", "{sort: [v]}"], |processor| {
         let load = Load::new(server, SHORT);
         edit(&load.sandbox, "job.yaml", "{throttle: 999999}", processor);
@@ -106,7 +113,14 @@ fn on_sqlite() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn on_postgres() {
-    is_all_or_nothing(Some(&Server::start()));
+    let server = Server::start();
+    is_all_or_nothing(Some(&Remote { url: server.url(), sql: &|sql| server.sql(sql) }));
+}
+
+#[test]
+#[ignore = "needs MariaDB and MySQL"]
+fn on_mysql() {
+    on_each_server(|server| is_all_or_nothing(Some(&Remote { url: server.url(), sql: &|sql| server.sql(sql) })));
 }
 
 #[test]

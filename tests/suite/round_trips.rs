@@ -15,21 +15,24 @@ use serde_json::{json, value::RawValue};
 
 use crate::{
     cases::{csv_records, each},
+    mysql_server::on_each_server,
     postgres_server::Server,
     sandbox::Sandbox,
 };
 
-/// In the options, `NAME` is a name for the data, `TYPES` the readers' `types`, and `URL` the server's.
+/// In the options, `NAME` is a name for the data, `TYPES` the readers' `types`, `URL` PostgreSQL's, and `MY_DB` MySQL's.
 struct Place {
     name: &'static str,
     writer: &'static str,
     reader: &'static str,
     /// What the manual says that the place makes of a text.
     text: fn(Option<&str>) -> Option<&str>,
+    /// The easy values that the manual says it refuses, if the zone isn't UTC.
+    refused_in_a_zone: &'static [&'static str],
 }
 
 const fn place(name: &'static str, writer: &'static str, reader: &'static str) -> Place {
-    Place { name, writer, reader, text: |text| text }
+    Place { name, writer, reader, text: |text| text, refused_in_a_zone: &[] }
 }
 
 #[rustfmt::skip]
@@ -44,6 +47,7 @@ static PLACES: &[Place] = &[
     place("parquet", "parquet: {path: NAME.parquet}", "parquet: {path: NAME.parquet}"),
     place("sqlite", "sql: {db: data.db, table: NAME, create: true}", "sql: {db: data.db, query: SELECT * FROM NAME, key: id}"),
     place("postgres", "sql: {db: URL, table: NAME, create: true}", "sql: {db: URL, query: SELECT * FROM NAME, key: id}"),
+    Place { refused_in_a_zone: &["9999-12-31T", "2026-10-25T"], ..place("mysql", "sql: {db: MY_DB, table: NAME, create: true}", "sql: {db: MY_DB, query: SELECT * FROM NAME, key: id}") },
 ];
 
 /// East and west, with summer time, half hours, and offsets of odd seconds in 1900.
@@ -174,7 +178,7 @@ impl Kind {
         steps.replace("TYPES", &format!("{{id: int, {}}}", self.declared))
     }
 
-    fn faults(&self, sandbox: &Sandbox, name: &str, route: &[&Place]) -> Vec<String> {
+    fn faults(&self, sandbox: &Sandbox, name: &str, route: &[&Place], is_utc: bool) -> Vec<String> {
         let output = sandbox.read(&format!("{name}.out"));
         let item = |line| serde_json::from_str::<BTreeMap<&str, &RawValue>>(line).unwrap();
         let back: BTreeMap<usize, &str> = output
@@ -186,11 +190,16 @@ impl Kind {
             .filter_map(|hop| std::fs::read_to_string(sandbox.path(&format!("{name}_{hop}.rejects"))).ok());
         let refusals: Vec<Vec<String>> = rejects.flat_map(|rejects| csv_records(&rejects)).collect();
         let mut faults: Vec<String> = Vec::new();
+        let may_refuse = |sent: &str| {
+            !is_utc && route.iter().flat_map(|place| place.refused_in_a_zone).any(|time| sent.contains(time))
+        };
         for (id, sent) in self.values().enumerate() {
             match back.get(&id) {
                 Some(found) if self.meaning(found) == self.expected(sent, route) => {}
                 Some(found) => faults.push(format!("{} {sent:.60} came back as {found:.60}", self.name)),
-                None if id < self.easy.len() => faults.push(format!("{} {sent:.60} is missing", self.name)),
+                None if id < self.easy.len() && !may_refuse(sent) => {
+                    faults.push(format!("{} {sent:.60} is missing", self.name))
+                }
                 None => {}
             }
         }
@@ -203,7 +212,7 @@ impl Kind {
     }
 }
 
-fn check(routes: Vec<Vec<&Place>>, url: &str) {
+fn check(routes: Vec<Vec<&Place>>, postgres: &str, mysql: &str) {
     let kinds = kinds();
     let names = |route: &[&Place]| route.iter().map(|place| place.name).collect::<Vec<_>>().join("_");
     let cases = routes.iter().flat_map(|route| (0..ZONES.len()).map(|zone| (names(route), zone)));
@@ -217,28 +226,39 @@ fn check(routes: Vec<Vec<&Place>>, url: &str) {
             sandbox.write(&format!("{}.in", name(kind)), items.collect::<String>());
         }
         let steps: String = kinds().map(|kind| kind.steps(&name(kind), route)).collect();
-        sandbox.job(&format!("timezone: {}\nsteps:\n{}", ZONES[zone], steps.replace("URL", &format!("'{url}'"))));
+        let steps = steps.replace("URL", &format!("'{postgres}'")).replace("MY_DB", &format!("'{mysql}'"));
+        sandbox.job(&format!("timezone: {}\nsteps:\n{steps}", ZONES[zone]));
         sandbox.cli(&["run", "job.yaml"], 0);
-        let faults: Vec<String> = kinds().flat_map(|kind| kind.faults(&sandbox, &name(kind), route)).collect();
+        let faults: Vec<String> =
+            kinds().flat_map(|kind| kind.faults(&sandbox, &name(kind), route, zone == 0)).collect();
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     });
 }
 
-/// Each place alone, and each database followed by each database.
-fn routes(needs_server: bool) -> Vec<Vec<&'static Place>> {
+/// Each place alone, and each database followed by each database: those routes that are this server's to test.
+fn routes(server: Option<&str>) -> Vec<Vec<&'static Place>> {
     let databases = || PLACES.iter().filter(|place| place.writer.starts_with("sql:"));
     let pairs = databases().flat_map(|from| databases().map(move |to| vec![from, to]));
     let all = PLACES.iter().map(|place| vec![place]).chain(pairs);
-    all.filter(|route| route.iter().any(|place| place.writer.contains("URL")) == needs_server).collect()
+    let server_of = |route: &[&Place]| {
+        ["postgres", "mysql"].into_iter().rfind(|name| route.iter().any(|place| place.name == *name))
+    };
+    all.filter(|route| server_of(route) == server).collect()
 }
 
 #[test]
 fn values_come_back_from_files_and_sqlite() {
-    check(routes(false), "");
+    check(routes(None), "", "");
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn values_come_back_from_postgres() {
-    check(routes(true), &Server::start().url());
+    check(routes(Some("postgres")), &Server::start().url(), "");
+}
+
+#[test]
+#[ignore = "needs MariaDB, MySQL and PostgreSQL"]
+fn values_come_back_from_mysql() {
+    on_each_server(|server| check(routes(Some("mysql")), &Server::start().url(), &server.url()));
 }

@@ -233,6 +233,18 @@ fn a_password_is_hidden_and_asked_for_again() {
 }
 
 #[test]
+fn a_job_with_profiles_asks_for_one_unless_the_console_has_one() {
+    let sandbox = Sandbox::with_job("profiles: {dev: {}, prod: {}}\nsteps: [{id: gate, run: test -e open}]");
+    let mut console = Console::open(&sandbox, &["job.yaml"]);
+    console.sees(&["dev, prod"]);
+    console.press("\x1b[D\r").sees(&["#1 job", "prod", "FAILED"]);
+    let mut console = Console::open(&sandbox, &["job.yaml", "--profile", "dev"]);
+    console.sees(&["#2 job", "dev", "FAILED"]);
+    sandbox.write("open", "");
+    console.press("r").sees(&["#3 job", "dev", "COMPLETED"]);
+}
+
+#[test]
 fn a_job_with_confirm_waits_for_y() {
     let sandbox = Sandbox::with_job("confirm: true\nsteps: [{id: only, run: 'true'}]");
     let mut console = Console::open(&sandbox, &["job.yaml"]);

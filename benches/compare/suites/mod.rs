@@ -7,6 +7,7 @@ mod files;
 mod http;
 mod jsonl;
 mod memory;
+mod mysql;
 mod partitions;
 mod postgres;
 mod remote;
@@ -40,6 +41,7 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("split_scale", split::run_at_scale),
     ("sqlite", sqlite::run),
     ("postgres", postgres::run),
+    ("mysql", mysql::run),
     ("http", http::run),
     ("stores", stores::run),
     ("partitions", partitions::run),

@@ -44,6 +44,7 @@ fn standing(job: &str, cron: &str, zone: &str, strip: &str) -> Standing {
         deadline: Some(Duration::from_secs(300)),
     };
     Standing {
+        profile: None,
         job: job.into(),
         file: format!("/jobs/{job}.yaml").into(),
         is_paused: false,

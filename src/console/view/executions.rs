@@ -118,6 +118,7 @@ fn notes(execution: &JobExecution) -> Vec<String> {
     let params =
         execution.params.iter().filter(|(name, _)| !is_shown(name)).map(|(name, value)| format!("{name}={value}"));
     let notes = [
+        execution.profile.clone(),
         (execution.exit_status != execution.status.as_str()).then(|| execution.exit_status.clone()),
         execution.is_restarted.then(|| "restarted".into()),
         execution.restart_of.map(|id| format!("restart of #{id}")),

@@ -21,7 +21,7 @@ use crate::{
         tree::{Absence, Row, RowState, counts},
     },
     domain::{
-        StepExecution, Wait,
+        StepExecution, Wait, in_profile,
         text::{elapsed, grouped},
     },
 };
@@ -120,7 +120,8 @@ fn title(app: &App, room: usize) -> Line<'static> {
         return Line::from_iter([name, span(" · never run", theme::FAINT)].into_iter().chain(filter));
     };
     let note = |text: String| span(format!(" · {text}"), theme::PLAIN);
-    let name = span(format!("#{} {}", execution.id, execution.job), theme::STRONG);
+    let name =
+        span(format!("#{} {}", execution.id, in_profile(&execution.job, execution.profile.as_deref())), theme::STRONG);
     let mut end: Vec<Span> = execution.restart_of.map(|id| note(format!("restart of #{id}"))).into_iter().collect();
     end.extend(execution.slot.map(|slot| note(format!("slot {}", slot_time(app, app.settings.zone, slot)))));
     end.extend(execution.parent_id.map(|id| note(format!("child of #{id}"))));

@@ -48,11 +48,7 @@ impl Inserts {
         let table = quote_table(load.table);
         let described = session.prepare_for(&format!("SELECT {} FROM {table}", column_list(load.fields)), &[])?;
         let conversions: Vec<_> = described.columns().iter().map(|column| Conversion::to(column.type_())).collect();
-        let guess = |(field, column): (&LoadField, &Conversion)| {
-            let is_like =
-                |kind: &Type| field.kind.is_none_or(|own| own == *kind || (own == Type::Text && kind.is_number()));
-            column.kind.filter(|kind| load.creates && *kind != Type::Text && is_like(kind))
-        };
+        let guess = |(field, column): (&LoadField, &Conversion)| load.guess(field, column.kind);
         let lifetime = Lifetime::of_table(session, &table)?;
         let is_in_doubt = lifetime.is_some() && load.has_committed && !is_guarded;
         if is_in_doubt && session.ask(&format!("SELECT 1 FROM {table} LIMIT 1"), &[])?.is_empty() {

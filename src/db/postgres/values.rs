@@ -7,7 +7,11 @@ use chrono::{DateTime, Datelike, Utc};
 use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type as PgType};
 
 use crate::{
-    db::{driver::Column, iso_time::IsoTime, load::NewColumn},
+    db::{
+        driver::{Column, read_json},
+        iso_time::IsoTime,
+        load::NewColumn,
+    },
     domain::{Conventions, Type, Value, Zone},
 };
 
@@ -50,7 +54,7 @@ pub(super) fn kind_of(kind: &PgType) -> Option<Type> {
 }
 
 pub(super) fn columns(theirs: &[tokio_postgres::Column]) -> Vec<Column> {
-    theirs.iter().map(|column| Column { name: column.name().into(), kind: kind_of(column.type_()) }).collect()
+    theirs.iter().map(|column| Column::new(column.name(), kind_of(column.type_()))).collect()
 }
 
 /// What doesn't fit its type here, such as `infinity` or a 40-digit numeric, passes through as text.
@@ -60,12 +64,7 @@ pub(super) fn read(text: Option<&str>, kind: Option<Type>, zone: Zone) -> Value<
     let typed = match kind {
         Some(Type::Bool) => Some(Value::Bool(text == "t")),
         Some(Type::Timestamp) => read_instant(text, zone).map(Value::from),
-        // A string or a null would not be JSON when it is written again.
-        Some(Type::Json) => Some(match parse(Type::Json) {
-            Some(nested @ Value::Json(_)) => nested,
-            Some(scalar @ (Value::Int(_) | Value::Decimal(_) | Value::Bool(_))) if scalar.to_string() == text => scalar,
-            _ => Value::Json(text.trim().into()),
-        }),
+        Some(Type::Json) => read_json(text),
         Some(kind) => parse(kind),
         None => None,
     };

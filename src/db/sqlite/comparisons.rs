@@ -3,11 +3,14 @@
 use super::{
     functions::{INSTANT, RANKED, SHIFTED_DATE, SHORT, SPELL_LIKE, UNRANKED},
     session::Session,
-    syntax::{Edits, Phrase, Syntax},
+    syntax::DIALECT,
     times::{self, Spelling},
 };
 use crate::{
-    db::standard_sql::joined,
+    db::{
+        phrases::{Edits, Phrase, Syntax},
+        standard_sql::joined,
+    },
     domain::{Result, Type},
 };
 
@@ -90,7 +93,7 @@ impl Comparison {
 
 /// `is_time` tells of each parameter whether it holds a time.
 pub(super) fn by_instant(session: &mut Session, sql: &str, is_time: &[bool], runs: Runs) -> Result<String> {
-    let syntax = Syntax::of(sql);
+    let syntax = Syntax::of(sql, &DIALECT);
     // A view, a trigger or an index is stored as text, and other programs don't have our functions.
     let is_query = syntax.is(0, &["select", "with", "values", "insert", "replace", "update", "delete"]);
     if !is_query && is_time.is_empty() {
@@ -100,7 +103,7 @@ pub(super) fn by_instant(session: &mut Session, sql: &str, is_time: &[bool], run
     let assignments = syntax.assignments();
     for start in syntax.whole() {
         let is_value = assignments.iter().any(|(_, value)| value.start == start);
-        let is_assigned = assignments.iter().any(|(column, _)| *column == start);
+        let is_assigned = assignments.iter().any(|(column, _)| column.start == start);
         if (is_value || (syntax.follows_opener(start) && !is_assigned))
             && let Some(comparison) = Comparison::starting_at(&syntax, start)
         {

@@ -1,11 +1,11 @@
 //! The statements that would do something else in a step than they do in SQLite's shell.
 
-use super::{
-    functions::PATH,
-    syntax::{Edits, Syntax},
-};
+use super::{functions::PATH, syntax::DIALECT};
 use crate::{
-    db::sql::Statement,
+    db::{
+        phrases::{Edits, Syntax},
+        sql::Statement,
+    },
     domain::{Error, Result},
 };
 
@@ -14,7 +14,7 @@ const SETTINGS: [&str; 3] = ["foreign_keys", "journal_mode", "synchronous"];
 
 /// The name and the value of a pragma that sets something, in lower case.
 fn setting(statement: &Statement) -> Option<(String, String)> {
-    let syntax = (statement.verb() == "pragma").then(|| Syntax::of(&statement.text))?;
+    let syntax = (statement.verb() == "pragma").then(|| Syntax::of(&statement.text, &DIALECT))?;
     let name = if syntax.is(2, &["."]) { 3 } else { 1 };
     let value = syntax.is(name + 1, &["=", "("]).then(|| syntax.token(name + 2).trim_matches(['\'', '"']))?;
     Some((syntax.name(name)?.to_lowercase(), value.to_lowercase()))
@@ -45,7 +45,7 @@ pub(super) fn check_foreign_keys(script: &[Statement], made: &[usize]) -> Result
 
 /// Makes the path of an ATTACH or a VACUUM INTO start at the job's folder. None for any other statement.
 pub(super) fn with_path_in_folder(sql: &str) -> Option<String> {
-    let syntax = Syntax::of(sql);
+    let syntax = Syntax::of(sql, &DIALECT);
     let start = match syntax.token(0).to_lowercase().as_str() {
         "attach" => 1 + usize::from(syntax.is(1, &["database"])),
         "vacuum" => 1 + syntax.whole().find(|at| syntax.is(*at, &["into"]))?,

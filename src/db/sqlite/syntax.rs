@@ -1,8 +1,9 @@
-//! Enough of SQLite's grammar to find the parts of a statement that get special treatment.
+//! SQLite's quoting, triggers and operators.
 
-use std::ops::Range;
-
-use crate::db::dialect::{Dialect, Token, length_of, quoted_length, through};
+use crate::db::{
+    dialect::{Dialect, length_of, quoted_length, through},
+    phrases::{Phrase, Syntax},
+};
 
 pub(super) const DIALECT: Dialect = Dialect { parameter: |number| format!("?{number}"), own_token, is_inside_body };
 
@@ -35,109 +36,7 @@ pub(super) fn is_definition(sql: &str) -> bool {
     verb.is_some_and(|verb| matches!(verb.text.to_lowercase().as_str(), "create" | "alter" | "drop"))
 }
 
-/// Some neighbouring tokens of a statement, by their positions.
-pub(super) type Phrase = Range<usize>;
-
-/// A statement's tokens, without its spaces and comments.
-pub(super) struct Syntax<'a> {
-    sql: &'a str,
-    tokens: Vec<Token<'a>>,
-    /// For each token the position after it, and for `(` and `CASE` the one after their `)` and `END`.
-    ends: Vec<usize>,
-}
-
-impl<'a> Syntax<'a> {
-    pub fn of(sql: &'a str) -> Self {
-        let tokens: Vec<Token> = DIALECT.tokens(sql).filter(|token| !token.is_blank()).collect();
-        let mut syntax = Self { sql, ends: (1..=tokens.len()).collect(), tokens };
-        let mut open: Vec<(usize, &str)> = Vec::new();
-        for at in syntax.whole() {
-            if syntax.is(at, &["(", "case"]) {
-                open.push((at, if syntax.is(at, &["("]) { ")" } else { "end" }));
-            } else if let Some((start, _)) = open.pop_if(|(_, closer)| syntax.is(at, &[closer])) {
-                syntax.ends[start] = at + 1;
-            }
-        }
-        syntax
-    }
-
-    pub fn whole(&self) -> Phrase {
-        0..self.tokens.len()
-    }
-
-    /// Empty past the end.
-    pub fn token(&self, at: usize) -> &'a str {
-        self.tokens.get(at).map_or("", |token| token.text)
-    }
-
-    pub fn is(&self, at: usize, one_of: &[&str]) -> bool {
-        one_of.iter().any(|word| self.token(at).eq_ignore_ascii_case(word))
-    }
-
-    pub fn text(&self, phrase: &Phrase) -> &'a str {
-        &self.sql[self.bytes(phrase)]
-    }
-
-    fn bytes(&self, phrase: &Phrase) -> Range<usize> {
-        self.tokens[phrase.start].span.start..self.tokens[phrase.end - 1].span.end
-    }
-
-    /// The position after a token, and after all that it opens.
-    pub fn after(&self, at: usize) -> usize {
-        self.ends.get(at).copied().unwrap_or(at + 1)
-    }
-
-    /// The positions in a phrase that no bracket within it encloses.
-    pub fn outermost(&self, phrase: Phrase) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(phrase.start), |at| Some(self.after(*at))).take_while(move |at| *at < phrase.end)
-    }
-
-    /// The parts of a phrase between its commas.
-    pub fn list(&self, phrase: Phrase) -> Vec<Phrase> {
-        let mut start = phrase.start;
-        let ends = self.outermost(phrase.clone()).filter(|at| self.is(*at, &[","])).chain([phrase.end]);
-        ends.map(|end| std::mem::replace(&mut start, end + 1)..end).collect()
-    }
-
-    /// The list in the brackets that open here, unless they hold a query.
-    pub fn bracketed_list(&self, at: usize) -> Option<Vec<Phrase>> {
-        let is_list = self.is(at, &["("]) && !self.is(at + 1, &["select", "with", "values"]) && self.after(at) > at + 2;
-        is_list.then(|| self.list(at + 1..self.after(at) - 1))
-    }
-
-    /// The position among the parameters of the one that stands here.
-    pub fn parameter(&self, at: usize) -> Option<usize> {
-        self.token(at).strip_prefix('?')?.parse::<usize>().ok()?.checked_sub(1)
-    }
-
-    /// The name that stands here, without its quotes.
-    pub fn name(&self, at: usize) -> Option<String> {
-        let token = self.tokens.get(at)?;
-        let inner = || token.text.get(1..token.text.len() - 1);
-        match token.text.get(..1) {
-            Some(quote @ ("\"" | "`")) => Some(inner()?.replace(&quote.repeat(2), quote)),
-            Some("[") => inner().map(String::from),
-            _ => token.is_word().then(|| token.text.into()),
-        }
-    }
-
-    /// The name of the column that the phrase is, with or without its table.
-    pub fn column(&self, phrase: &Phrase) -> Option<String> {
-        let is_dotted = phrase.clone().skip(1).step_by(2).all(|at| self.is(at, &["."]));
-        self.name(phrase.end - 1).filter(|_| is_dotted && phrase.len() % 2 == 1)
-    }
-
-    /// What each `SET` assigns: the position of a column's name, with the value after its `=`.
-    pub fn assignments(&self) -> Vec<(usize, Phrase)> {
-        let ends_clause = |at: &usize| self.is(*at, &["where", "from", "returning", "on", "order", "limit"]);
-        let clauses = self
-            .outermost(self.whole())
-            .filter(|at| self.is(*at, &["set"]))
-            .map(|set| set + 1..self.outermost(set..self.tokens.len()).find(ends_clause).unwrap_or(self.tokens.len()));
-        let assignment = |part: Phrase| (part.start, self.after(part.start) + 1..part.end);
-        clauses.flat_map(|clause| self.list(clause)).map(assignment).collect()
-    }
-
+impl Syntax<'_> {
     pub fn follows_opener(&self, at: usize) -> bool {
         at > 0 && self.is(at - 1, &OPENERS)
     }
@@ -148,14 +47,14 @@ impl<'a> Syntax<'a> {
         while self.is(end, &ARITHMETIC) {
             end = self.term_end(end + 1)?;
         }
-        (end <= self.tokens.len()).then_some(start..end)
+        (end <= self.whole().end).then_some(start..end)
     }
 
     fn term_end(&self, mut at: usize) -> Option<usize> {
         while self.is(at, &["+", "-", "~", "."]) {
             at += 1;
         }
-        if at >= self.tokens.len() || self.is(at, &OPENERS[1..]) || self.is(at, &[")"]) {
+        if at >= self.whole().end || self.is(at, &OPENERS[1..]) || self.is(at, &[")"]) {
             return None;
         }
         let mut end = self.after(at);
@@ -166,44 +65,6 @@ impl<'a> Syntax<'a> {
                 _ => return Some(end),
             };
         }
-    }
-}
-
-/// Changes to a statement's text. Of two that wrap from or to one place, the earlier goes outside.
-pub(super) struct Edits<'a> {
-    syntax: &'a Syntax<'a>,
-    /// The bytes to replace, the order among edits of the same bytes, and the new text.
-    edits: Vec<(Range<usize>, isize, String)>,
-}
-
-impl<'a> Edits<'a> {
-    pub fn of(syntax: &'a Syntax<'a>) -> Self {
-        Self { syntax, edits: Vec::new() }
-    }
-
-    pub fn wrap(&mut self, phrase: &Phrase, before: &str, after: &str) {
-        let (bytes, order) = (self.syntax.bytes(phrase), self.edits.len().cast_signed() + 1);
-        // The spaces keep the new text apart from a word that it touches.
-        self.edits.push((bytes.start..bytes.start, order, format!(" {before}")));
-        self.edits.push((bytes.end..bytes.end, -order, after.into()));
-    }
-
-    /// Earlier and later edits inside the phrase come to nothing.
-    pub fn replace(&mut self, phrase: &Phrase, text: String) {
-        self.edits.push((self.syntax.bytes(phrase), isize::MAX, text));
-    }
-
-    pub fn apply(mut self) -> String {
-        self.edits.sort_by_key(|(bytes, order, _)| (bytes.start, *order));
-        let (mut edited, mut copied) = (String::new(), 0);
-        for (bytes, _, text) in self.edits {
-            if let Some(kept) = self.syntax.sql.get(copied..bytes.start) {
-                edited += kept;
-                edited += &text;
-                copied = bytes.end;
-            }
-        }
-        edited + &self.syntax.sql[copied..]
     }
 }
 

@@ -185,7 +185,7 @@ impl Storage {
 
 pub(super) fn columns(statement: &Statement) -> Vec<Column> {
     let kind = |declared: Option<&str>| Storage::declared(declared?).kind;
-    statement.columns().map(|column| Column { name: column.name().into(), kind: kind(column.decl_type()) }).collect()
+    statement.columns().map(|column| Column::new(column.name(), kind(column.decl_type()))).collect()
 }
 
 /// A value takes its column's declared type only if it is spelt as batch-tui would write it. A key has no column.

@@ -96,7 +96,9 @@ impl Url<'_> {
         let has_space = password.contains(char::is_whitespace);
         match after_digits.chars().next() {
             _ if after_digits.len() == password.len() => false,
-            Some('/' | '?' | '#' | ';') => has_space || !self.scheme.contains("postgres"),
+            Some('/' | '?' | '#' | ';') => {
+                has_space || !["postgres", "mysql", "mariadb"].iter().any(|database| self.scheme.contains(database))
+            }
             Some(' ' | ',' | ':' | '.' | ')' | '\'' | '`') => has_space && !self.stands_apart(),
             _ => false,
         }
@@ -140,6 +142,7 @@ mod tests {
             ("\"postgresql://db/x?user=a&password=pw&b=1\"", "\"postgresql://db/x?user=a&password=***&b=1\""),
             ("postgres://${{ params.user }}:pw@db", "postgres://${{ params.user }}:***@db"),
             ("postgres://etl:12/34@db", "postgres://etl:***@db"),
+            ("mysql://etl:12/34@db", "mysql://etl:***@db"),
             ("postgres://db:5432/x?password=a@b c&x=1", "postgres://db:5432/x?password=***&x=1"),
             ("postgresql+psycopg2://u:pw@db/x", "postgresql+psycopg2://u:***@db/x"),
             ("mysql://u:12 \"monkeys\"@h/db", "mysql://u:***@h/db"),

@@ -67,7 +67,7 @@ pub(in crate::engine) fn run(attempt: &Attempt, step: &Step, options: &Chunk, co
 
 fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: &StepContext) -> Result<(), Setback> {
     let mut stored = attempt.checkpoint()?.unwrap_or_else(|| StepCheckpoint::new(new_token()));
-    let writers = Writers::build(chunk, context)?;
+    let mut writers = Writers::build(chunk, context)?;
     let mut database = TargetDatabase::of(&writers.tables, &stored.token, attempt, context)?;
     database.iter().try_for_each(|database| refuse_remote_sqlite(attempt, &database.address))?;
     let scratch = &chunk.scratch.as_ref().map_or_else(|| attempt.scratch_folder(), |folder| context.path(folder))?;
@@ -80,6 +80,7 @@ fn run_from_last_commit(attempt: &Attempt, step: &Step, chunk: &Chunk, context: 
 
     let options = pass_options(attempt, step, chunk, &stored.token, context)?;
     let (passes, is_atomic) = (passes::plan(chunk, chunk.process.len()), is_atomic(chunk, context)?);
+    writers.tables.iter_mut().for_each(|(_, table)| table.is_atomic = is_atomic);
     let fingerprints = Fingerprints::of(chunk, &passes, context)?;
     stored.commit.iter().try_for_each(|commit| commit.require_same_job(&fingerprints))?;
     let skipping = &options.skipping;

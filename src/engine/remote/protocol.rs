@@ -10,7 +10,7 @@ use crate::{
 
 /// Both sides must have the same. `Hello` keeps its shape in every version, so that they can tell.
 /// The number after the plus goes up whenever the messages change.
-pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 
 pub(super) const PING_EVERY: Duration = Duration::from_secs(1);
 /// A worker that hears nothing for this long exits: a launcher can die without closing its input.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     db::{self, Address, Connection, Keyset, Row, Sql, Statement},
-    domain::{At, Error, ErrorKind, Result, Value, text::listing},
+    domain::{At, Error, ErrorKind, Result, Type, Value, Zone, text::listing},
     expr::{Expression, Scope, Templated},
     item::{Checkpoint, Fields, NewItem, OneOrMany, StepContext},
 };
@@ -22,7 +22,7 @@ use crate::{
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "SqlReader")]
 pub(crate) struct Options {
-    /// A postgres:// URL, or the path of a SQLite file.
+    /// A postgres:// or mysql:// URL, or the path of a SQLite file.
     pub(super) db: Templated<String>,
     query: Sql,
     /// The value of each :name in the query.
@@ -46,6 +46,7 @@ struct KeyRange {
 
 pub(super) struct SqlReader {
     step: StepContext,
+    zone: Zone,
     address: Address,
     query: Statement,
     parameters: Row,
@@ -64,6 +65,7 @@ impl Options {
         let query = self.query.query(address.dialect())?;
         Ok(SqlReader {
             step: step.clone(),
+            zone: step.scope().zone(),
             parameters: db::bind(&query, &self.bind, step.scope())?,
             address,
             query,
@@ -80,7 +82,7 @@ impl Options {
 
 impl SqlReader {
     fn connect(&self) -> Result<Box<dyn Connection>> {
-        self.address.connect(false, &self.step.stop, self.step.scope().zone())
+        self.address.connect(false, &self.step.stop, self.zone)
     }
 
     fn describe(&self) -> Result<Vec<db::Column>> {
@@ -169,8 +171,12 @@ impl ItemReader for SqlReader {
         let repeats = key.pop().is_some_and(|mark| !mark.is_null());
         self.check_key(&key, repeats)?;
         self.range.last = key;
-        let converted =
-            row.iter().zip(&self.columns).map(|(value, column)| self.typing.convert(plain(value, column), column));
+        let converted = row.iter().zip(&self.columns).zip(&self.described).map(|((value, column), described)| {
+            if column.declared.as_ref().is_none_or(|declared| declared.kind != Type::Text) {
+                described.check(value, self.zone)?;
+            }
+            self.typing.convert(plain(value, column), column)
+        });
         match converted.collect::<Result<Vec<_>>>() {
             Ok(values) => values.into_iter().for_each(|value| item.push(value)),
             Err(error) => {

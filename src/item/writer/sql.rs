@@ -17,12 +17,12 @@ use crate::{
     item::{Fields, OneOrMany, Row, StepContext, fields::Field},
 };
 
-/// Rows in a table of a SQLite or PostgreSQL database, committed together with the checkpoint.
+/// Rows in a table of a SQLite, PostgreSQL or MySQL database, committed together with the checkpoint.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "SqlWriter")]
 pub(crate) struct Options {
-    /// A postgres:// URL, or the path of a SQLite file.
+    /// A postgres:// or mysql:// URL, or the path of a SQLite file.
     pub(super) db: Templated<String>,
     table: Option<Templated<String>>,
     /// Creates the table if it doesn't exist.
@@ -41,6 +41,8 @@ pub(crate) struct TableWriter {
     pub address: Address,
     pub creates: bool,
     pub keeps_checkpoint: bool,
+    /// Whether its step is all or nothing.
+    pub is_atomic: bool,
     table: Option<String>,
     upsert: Vec<String>,
     statements: Vec<Statement>,
@@ -73,6 +75,7 @@ impl Options {
         let writer = TableWriter {
             creates: Templated::optional(&self.create, scope)?.unwrap_or(false),
             keeps_checkpoint: Templated::optional(&self.checkpoint, scope)?.unwrap_or(true),
+            is_atomic: false,
             table: Templated::optional(&self.table, scope)?,
             upsert: self.upsert.iter().flat_map(|key| &key.0).map(|name| name.get(scope)).collect::<Result<_>>()?,
             statements: self
@@ -149,17 +152,31 @@ impl TableWriter {
 
     /// `sample` types the columns of a new table for which nothing else does.
     pub fn prepare(&mut self, connection: &mut dyn Connection, sample: &[Row], has_committed: bool) -> Result<()> {
-        let load = match &self.table {
-            Some(table) => {
-                self.prepare_table(connection, table, sample, has_committed).at(format_args!("table `{table}`"))?
-            }
+        let (load, place) = match &self.table {
+            Some(table) => (self.prepare_table(connection, table, sample, has_committed), format!("table `{table}`")),
             None => {
                 let fields: Vec<LoadField> = self.fields.iter().map(|field| load_field(field, &field.name)).collect();
-                connection.prepare_statements(&self.statements, &fields).at("`statement`")?
+                (connection.prepare_statements(&self.statements, &fields), "`statement`".into())
             }
         };
+        let load = load.at(&place)?;
+        self.require_rollback(&*load).at(&place)?;
         (self.checked, self.load) = (load.checked_fields(), Some(load));
         Ok(())
+    }
+
+    fn require_rollback(&self, load: &dyn Load) -> Result<()> {
+        let Some(engine) = load.engine_without_rollback() else { return Ok(()) };
+        let refuse = |loss: &str| Error::fatal(format_args!("a {engine} table can't roll back, so {loss}"));
+        if self.is_atomic {
+            Err(refuse("the step can't be `atomic`").hint("convert it to InnoDB"))
+        } else if self.keeps_checkpoint {
+            Err(refuse("a crash would repeat rows").hint(
+                "convert it to InnoDB, or set `checkpoint: false` where rows are safe to repeat, as with `upsert`",
+            ))
+        } else {
+            Ok(())
+        }
     }
 
     fn prepare_table(

@@ -90,6 +90,8 @@ impl World {
             };
             let job = Scheduled {
                 file: name.into(),
+                track: Default::default(),
+                profiles: Vec::new(),
                 schedule,
                 is_concurrent: false,
                 has_on_late: true,

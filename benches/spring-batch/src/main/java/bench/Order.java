@@ -37,7 +37,7 @@ record Order(
         + qty + ',' + price.toPlainString() + ',' + quoted(note) + ',' + total.toPlainString();
   }
 
-  void bindForPostgres(PreparedStatement insert) throws SQLException {
+  void bindForServer(PreparedStatement insert) throws SQLException {
     bindShared(insert);
     insert.setObject(3, LocalDate.parse(date));
     insert.setBigDecimal(7, price);

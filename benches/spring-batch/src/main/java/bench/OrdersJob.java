@@ -46,9 +46,10 @@ public final class OrdersJob {
     try (var database = new HikariDataSource()) {
       database.setJdbcUrl(args[1]);
       database.setMaximumPoolSize(2);
-      boolean sqlite = args[1].startsWith("jdbc:sqlite:");
+      String dialect = args[1].split(":")[1];
+      boolean sqlite = dialect.equals("sqlite");
       var transactions = new JdbcTransactionManager(database);
-      JobRepository repository = repository(database, transactions, sqlite ? "sqlite" : "postgresql");
+      JobRepository repository = repository(database, transactions, dialect);
 
       Step step = new StepBuilder("orders", repository)
           .<Order, Order>chunk(CHUNK_SIZE)
@@ -109,7 +110,7 @@ public final class OrdersJob {
     return new JdbcBatchItemWriterBuilder<Order>()
         .dataSource(database)
         .sql("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")
-        .itemPreparedStatementSetter(sqlite ? Order::bindForSqlite : Order::bindForPostgres)
+        .itemPreparedStatementSetter(sqlite ? Order::bindForSqlite : Order::bindForServer)
         .assertUpdates(false)
         .build();
   }
