@@ -32,6 +32,7 @@ mod console;
 mod db;
 mod definition;
 mod domain;
+mod draft;
 mod engine;
 mod expr;
 #[cfg(feature = "network")]

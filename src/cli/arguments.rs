@@ -19,6 +19,7 @@ pub(super) const JOBS_FOLDER: &str = "jobs";
 
 const EXAMPLES: &str = "\
 Examples:
+  batch-tui new orders.csv                   print a job that loads the file
   batch-tui init demo                        write example jobs and their data
   batch-tui demo/jobs/split.yaml             start a job and watch it in the console
   batch-tui                                  browse the history
@@ -128,6 +129,21 @@ pub(super) struct BackfillOptions {
     /// For the console: leave the terminal, and print only each execution's id
     #[arg(long, hide = true)]
     pub detached: bool,
+}
+
+#[derive(Args)]
+pub(super) struct NewOptions {
+    /// A CSV, Excel, JSON, JSON Lines, Parquet or XML file
+    pub file: String,
+    /// A file, whose extension gives its format, or a database's URL [default: STEM.db]
+    #[arg(long, value_name = "TARGET")]
+    pub into: Option<String>,
+    /// The file's encoding, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
+    /// Save the job as this new file, with paths relative to it
+    #[arg(long, value_name = "JOB.yaml")]
+    pub output: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -252,6 +268,11 @@ pub(super) enum Command {
         /// Only this step's, with its partitions'
         step: Option<String>,
     },
+    /// Print a job that loads a file
+    #[command(
+        after_help = "Examples:\n  batch-tui new orders.csv --output orders.yaml\n  batch-tui new prices.xlsx --into postgres://me@db/shop"
+    )]
+    New(NewOptions),
     /// Check job files without running them
     #[command(after_help = "Example:\n  batch-tui validate jobs/*.yaml")]
     Validate {
@@ -312,6 +333,12 @@ pub(super) enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(batch-tui completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages
+    #[command(after_help = "Example:\n  batch-tui man ~/.local/share/man/man1")]
+    Man {
+        /// Where to put them
+        folder: PathBuf,
+    },
     /// Run one remote partition; `remote` starts this by itself
     Worker,
     /// Launch one slot, or call its `on_late`; `due` and `scheduler` start this by themselves

@@ -8,7 +8,9 @@ mod history;
 mod init;
 mod job_files;
 mod launching;
+mod man;
 mod metrics;
+mod new;
 mod output;
 mod progress;
 mod schedules;
@@ -90,13 +92,15 @@ fn parse_arguments() -> CommandResult<Arguments> {
 }
 
 /// Version 0.1.0 opened the console on a folder of any of these names, and such a command line still does.
+const LATER_COMMANDS: [&str; 9] = ["backfill", "due", "man", "new", "pause", "resume", "scheduler", "schedules", "test"];
+
 fn with_folder_for_command(mut words: Vec<OsString>) -> Vec<OsString> {
     let is_console_option = |at: &usize| {
         words[*at - 1] == "--db"
             || matches!(words[*at].as_encoded_bytes(), b"--db" | b"--read-only" | [b'-', b'-', b'd', b'b', b'=', ..])
     };
     if let [only] = (1..words.len()).filter(|at| !is_console_option(at)).collect::<Vec<_>>()[..]
-        && ["due", "scheduler", "backfill", "schedules", "pause", "resume"].iter().any(|name| words[only] == *name)
+        && LATER_COMMANDS.iter().any(|name| words[only] == *name)
         && Path::new(&words[only]).is_dir()
     {
         words[only] = Path::new(".").join(&words[only]).into();
@@ -204,6 +208,8 @@ fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
         Command::Skips { execution, step } => history::skips(&session, &execution.execution, step.as_deref()),
         Command::Purge { older_than, dry_run } => history::purge(&session, older_than, dry_run),
         Command::Metrics => print(&metrics::render(&session.operator()?.repository)?),
+        Command::New(options) => new::write_job(&options),
+        Command::Man { folder } => man::write_pages(&folder),
         Command::Validate { files } => return job_files::validate(&session, &files),
         Command::Preview { file, step, params, limit, call } => {
             let (given, stop) = (Given::here(params.params, &session.profile), Default::default());

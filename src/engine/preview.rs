@@ -106,20 +106,7 @@ pub(crate) fn preview(job: Job, request: &PreviewRequest, repository: Option<&Re
     };
     facts.set_params(&job, job.params.resolve(&sources, job.folder(), &facts).map_err(OperatorError::invalid)?);
     let warnings = Arc::new(Warnings::default());
-    let run = Arc::new(Run {
-        job: job.clone(),
-        facts,
-        state: past.state.into(),
-        journal: warnings.clone(),
-        supervisor: Arc::default(),
-        connections: Arc::default(),
-        listeners: Vec::new(),
-        logs: Default::default(),
-        waits: Default::default(),
-        attempt: 0,
-        abort: Stop::default(),
-        host: None,
-    });
+    let run = unrecorded_run(job.clone(), facts, past.state, warnings.clone());
     let (mut preview, secrets) = (Preview::default(), &run.facts.secrets);
     let read = guard(|| {
         sample(chunk, &step_context(&run, request, &mut preview)?, request.limit, request.calls, &mut preview)
@@ -134,6 +121,30 @@ pub(crate) fn preview(job: Job, request: &PreviewRequest, repository: Option<&Re
         preview.notes.iter().map(|note| secrets.mask(note)),
     );
     Ok(Preview { items: items.collect(), notes: notes.collect(), error })
+}
+
+/// What the components of a job without parameters or partitions work with, outside any execution.
+pub(crate) fn lone_context(job: Arc<Job>) -> Result<StepContext> {
+    let facts = Facts::gather(&job, &Instance { launched_at: now(), ..Instance::default() })?;
+    let run = unrecorded_run(job, facts, InstanceState::default(), Arc::default());
+    Ok(Place::top(&run, Vec::new()).context("", run.open_log(None), &Stop::default(), Arc::default()))
+}
+
+fn unrecorded_run(job: Arc<Job>, facts: Facts, state: InstanceState, warnings: Arc<Warnings>) -> Arc<Run> {
+    Arc::new(Run {
+        job,
+        facts,
+        state: state.into(),
+        journal: warnings,
+        supervisor: Arc::default(),
+        connections: Arc::default(),
+        listeners: Vec::new(),
+        logs: Default::default(),
+        waits: Default::default(),
+        attempt: 0,
+        abort: Stop::default(),
+        host: None,
+    })
 }
 
 /// The context of the step, inside the named partition, or else the first, of each partitioned step around it.

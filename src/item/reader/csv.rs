@@ -2,10 +2,11 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     csv_kinds::CsvKinds,
-    csv_layout::{FirstRow, RowWidths, Search, counted_fields},
+    csv_layout::{FirstRow, RowWidths, Search, counted_fields, grids},
     csv_order::RowOrder,
     csv_syntax::{FieldSpan, RecordSpan, Splitter, Syntax, quote_error},
     files::{Files, text_options},
+    glance::Glance,
     kinds::{Kinds, KindsOptions, check_kinds},
     multi_record::MultiRecord,
     source::{ReaderOptions, Source, Touched},
@@ -74,6 +75,11 @@ impl ReaderOptions for Options {
         let format =
             MultiRecord::new(CsvKinds::new(self.syntax(scope)?, self.delimiter.is_some()), kinds, files.decoding);
         Ok(Box::new(TextReader::new(files, format)?))
+    }
+
+    fn glance(&self, step: &StepContext) -> Result<Glance> {
+        let Some(mut file) = self.files(step)?.open(0)? else { return Ok(Glance::default()) };
+        Ok(Glance { grids: grids(self.syntax(step.scope())?, &mut file), ..Glance::default() })
     }
 
     fn touches(&self) -> Touched<'_> {

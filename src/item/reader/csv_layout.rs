@@ -2,6 +2,7 @@
 
 use super::{
     csv_syntax::{FieldSpan, RecordSpan, Splitter, Syntax},
+    glance::{GLANCED_ROWS, Grid, GridRow},
     lines::{count_line_breaks, is_filler},
     text_file::{MAX_RECORD_BYTES, TextFile},
     typing::{HEADER_SEARCH_LINES, Typing, header_names},
@@ -172,6 +173,29 @@ impl RowWidths {
         }
         widths
     }
+}
+
+/// The first rows of a file, as each of the usual delimiters splits them. Rows with a stray quote are left out.
+pub(super) fn grids(syntax: Syntax, file: &mut TextFile) -> Vec<Grid> {
+    file.fill_to(MAX_RECORD_BYTES / 4);
+    let (text, mut fields) = (file.window(), Vec::new());
+    let grid = |delimiter: u8| {
+        let syntax = Syntax { delimiter, ..syntax };
+        let mut splitter = Splitter::new(syntax, text.as_bytes(), file.is_at_end());
+        let (mut rows, mut line, mut start) = (Vec::new(), file.line, 0);
+        while rows.len() < GLANCED_ROWS
+            && let Some(record) = splitter.split(&mut fields)
+        {
+            if record.fault.is_none() && !syntax.is_empty_row(&text.as_bytes()[start..record.end]) {
+                let cells = fields.iter().map(|field| syntax.text(text, *field).trim().into()).collect();
+                rows.push(GridRow { line, cells });
+            }
+            line += count_line_breaks(&text.as_bytes()[start..record.next]);
+            start = record.next;
+        }
+        Grid { delimiter: Some(delimiter.into()), rows }
+    };
+    USUAL_DELIMITERS.map(grid).into()
 }
 
 /// How many of a row's fields count, in a file whose rows may or may not be known to end in a delimiter.

@@ -88,8 +88,14 @@ impl InputEncoding {
     pub fn refuse_bytes(self) -> Error {
         Error::parse(format_args!("the bytes aren't {}", self.name()))
             .hint("set the reader's `encoding`, such as windows-1252")
+            .with_source(Undecodable)
     }
 }
+
+/// The source of an error whose cause is the wrong encoding.
+#[derive(Debug, thiserror::Error)]
+#[error("the bytes are in another encoding")]
+pub(crate) struct Undecodable;
 
 /// How a job says that a file's bytes are to be taken.
 #[derive(Clone, Copy, Default)]

@@ -9,6 +9,7 @@ mod decoding;
 mod excerpt;
 mod files;
 mod fixed_width;
+mod glance;
 mod http;
 mod json;
 mod json_array;
@@ -34,6 +35,8 @@ mod xlsx;
 mod xml;
 
 pub(crate) use excerpt::{RecordMark, Wanted};
+pub(crate) use decoding::Undecodable;
+pub(crate) use glance::{ElementUse, Glance, Grid, GridRow};
 pub use one_by_one::ItemReader;
 pub(crate) use one_by_one::OneByOne;
 use schemars::JsonSchema;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::excerpt::Wanted;
+use super::{excerpt::Wanted, glance::Glance};
 use crate::{
     domain::{Context, Error, Result},
     expr::{Scope, Templated},
@@ -27,6 +27,11 @@ pub(crate) trait ReaderOptions: Send + Sync {
     fn source(&self, step: &StepContext) -> Result<Box<dyn Source>>;
 
     fn touches(&self) -> Touched<'_>;
+
+    /// What `new` needs to find the items in the first file, where the format leaves that open.
+    fn glance(&self, _step: &StepContext) -> Result<Glance> {
+        Ok(Glance::default())
+    }
 
     /// Whether it lacks what it takes to resume. That does no harm where it is always read whole.
     fn lacks_key(&self) -> bool {

@@ -12,6 +12,7 @@ use sheet::{Sheet, SheetChoice};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
+    glance::{GLANCED_ROWS, Glance, Grid, GridRow},
     one_by_one::{ItemReader, OneByOne},
     source::{ReaderOptions, Source, Touched},
     typing::{
@@ -102,6 +103,10 @@ impl Options {
     }
 }
 
+fn joint_span<'r>(rows: impl Iterator<Item = &'r Row>) -> Range<usize> {
+    rows.map(Row::span).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+}
+
 fn uncalculated() -> Error {
     Error::parse("the cell's formula has no stored result")
         .hint("open the workbook in a spreadsheet program and save it, which calculates it")
@@ -110,12 +115,16 @@ fn uncalculated() -> Error {
 impl XlsxReader {
     /// False if there is no other file.
     fn next_file(&mut self) -> Result<bool> {
+        if self.load_next()? { self.take_header().at(&self.name).map(|()| true) } else { Ok(false) }
+    }
+
+    fn load_next(&mut self) -> Result<bool> {
         self.sheet.check_unchanged().at(&self.name)?;
         let Some(path) = self.paths.get(self.opened) else { return Ok(false) };
         (self.name, self.opened) = (store::shown(self.step.folder(), path).into(), self.opened + 1);
         let file = self.step.stores().whole_file(path).at(&self.name)?;
         self.sheet = Sheet::load(file, &self.choice).at(&self.name)?;
-        self.take_header().at(&self.name).map(|()| true)
+        Ok(true)
     }
 
     /// The header's line: the first that has all the names in `types`. None if there are no rows and none are needed.
@@ -150,8 +159,7 @@ impl XlsxReader {
         let above = std::mem::replace(&mut self.sheet.rows, below);
         self.set_preamble(above.values().filter(|row| row.has_values()).map(Row::line).collect::<Vec<_>>().join("\n"));
         // Cells beside the header's belong to unnamed columns, and are not dropped.
-        let spans = self.sheet.rows.values().map(Row::span);
-        let all = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+        let all = joint_span(self.sheet.rows.values());
         let header = self.sheet.rows.remove(&line).unwrap_or_default();
         if header.has_uncalculated() {
             return Err(uncalculated().with_kind(ErrorKind::Fatal).at(format_args!("the header, line {line}")));
@@ -259,6 +267,16 @@ impl ReaderOptions for Options {
         // The preamble reaches the step context with the frames, and not ahead of them.
         let apart = step.apart();
         Ok(Box::new(OneByOne::new(self.build(&apart)?, &apart, "reader").with_preambles()))
+    }
+
+    fn glance(&self, step: &StepContext) -> Result<Glance> {
+        let mut reader = self.build(step)?;
+        reader.load_next()?;
+        let top = || reader.sheet.rows.iter().take(GLANCED_ROWS);
+        let all = joint_span(top().map(|(_, row)| row));
+        let cells = |row: &Row| row.texts(all.clone()).map(|text| text.trim().into()).collect();
+        let rows = top().map(|(line, row)| GridRow { line: *line, cells: cells(row) }).collect();
+        Ok(Glance { grids: vec![Grid { delimiter: None, rows }], ..Glance::default() })
     }
 
     fn touches(&self) -> Touched<'_> {

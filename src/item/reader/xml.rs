@@ -5,6 +5,7 @@ mod declaration;
 mod document;
 mod gather;
 mod items;
+mod outline;
 mod paths;
 mod tokens;
 
@@ -20,6 +21,7 @@ use tokens::first_forbidden;
 
 use super::{
     files::{Files, text_options},
+    glance::Glance,
     lines::count_line_breaks,
     source::{FRAME_BYTES, ReaderOptions, Source, Touched},
     text_file::{MAX_RECORD_BYTES, TextFile},
@@ -71,6 +73,14 @@ impl ReaderOptions for Options {
         }
         let format = Xml::new(self.items.template().render(scope)?, self.encoding.is_none(), typing, search, &names);
         Ok(Box::new(TextReader::new(self.files(step)?, format)?))
+    }
+
+    fn glance(&self, step: &StepContext) -> Result<Glance> {
+        let Some(mut file) = self.files(step)?.open(0)? else { return Ok(Glance::default()) };
+        if self.encoding.is_none() {
+            obey_declaration(&mut file)?;
+        }
+        Ok(Glance { elements: outline::paths_in(&mut file)?, ..Glance::default() })
     }
 
     fn touches(&self) -> Touched<'_> {
@@ -147,6 +157,12 @@ impl Xml {
     }
 }
 
+fn obey_declaration(file: &mut TextFile) -> Result<()> {
+    let declared = declared_encoding(&file.first_bytes(DECLARATION_BYTES)?).map_err(|error| error.at_line(file.place()))?;
+    file.set_encoding(declared);
+    Ok(())
+}
+
 fn too_long() -> Error {
     Error::fatal("an item, a tag or a text is over 16 MiB long")
         .hint("check `items`, and look for a tag, a quote or a comment that is never closed")
@@ -174,9 +190,7 @@ impl Format for Xml {
 
     fn begin(&mut self, file: &mut TextFile) -> Result<String> {
         if self.obeys_declaration {
-            let declared = declared_encoding(&file.first_bytes(DECLARATION_BYTES)?)
-                .map_err(|error| error.at_line(file.place()))?;
-            file.set_encoding(declared);
+            obey_declaration(file)?;
         }
         self.document = Document::default();
         self.gatherer.begin_document();
