@@ -1,9 +1,6 @@
 //! Delimited text with several kinds of record, and so with no header.
 
-use std::{
-    borrow::Cow,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::borrow::Cow;
 
 use super::{
     csv_syntax::{FieldSpan, Splitter, Syntax, quote_error},
@@ -16,13 +13,11 @@ use crate::domain::{Error, Result, Value, text::counted};
 pub(super) struct CsvKinds {
     syntax: Syntax,
     is_delimiter_set: bool,
-    /// Whether a record looked as if it had another delimiter. Since it may have fewer values, that is no error.
-    doubts_delimiter: AtomicBool,
 }
 
 impl CsvKinds {
     pub fn new(syntax: Syntax, is_delimiter_set: bool) -> Self {
-        Self { syntax, is_delimiter_set, doubts_delimiter: AtomicBool::new(false) }
+        Self { syntax, is_delimiter_set }
     }
 }
 
@@ -57,14 +52,16 @@ impl Layout for CsvKinds {
     ) -> Result<()> {
         let mut fields = Vec::with_capacity(columns.len());
         Splitter::new(self.syntax, record.as_bytes(), true).split(&mut fields);
+        // A record may have fewer values, so with another delimiter it would be read as one value and nulls.
+        let has_other_delimiter =
+            |first: &FieldSpan| !first.is_quoted && record[first.span.range()].contains([';', '\t', '|']);
+        if !self.is_delimiter_set && fields.len() != columns.len() && fields.first().is_some_and(has_other_delimiter) {
+            return Err(Error::fatal("the first value holds `;`, `|` or a tab, which may be what parts the values")
+                .hint("set `delimiter`, even if it is a comma"));
+        }
         if fields.len() > columns.len() {
             let (found, wanted) = (counted(fields.len() as u64, "field"), columns.len());
             return Err(Error::parse(format_args!("wrong number of fields: found {found}, and `{name}` has {wanted}")));
-        }
-        let has_other_delimiter =
-            |first: &FieldSpan| !first.is_quoted && record[first.span.range()].contains([';', '\t', '|']);
-        if !self.is_delimiter_set && fields.len() < columns.len() && fields.first().is_some_and(has_other_delimiter) {
-            self.doubts_delimiter.store(true, Ordering::Relaxed);
         }
         for (at, column) in columns.iter().enumerate() {
             values.push(match fields.get(at).map(|field| self.syntax.text(record, *field)) {
@@ -74,11 +71,5 @@ impl Layout for CsvKinds {
             });
         }
         Ok(())
-    }
-
-    fn warnings(&self) -> Vec<String> {
-        let doubt =
-            "a record has too few values, and `;`, `|` or a tab in its first; if that parts them, set `delimiter`";
-        self.doubts_delimiter.load(Ordering::Relaxed).then(|| doubt.into()).into_iter().collect()
     }
 }

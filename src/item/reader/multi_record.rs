@@ -103,7 +103,10 @@ impl<L: Layout> Parser for Mixed<L> {
                 return flaw.or_else(|error| if error.is_skippable() { Ok(()) } else { Err(error) });
             }
             values.clear();
-            let read = flaw.and_then(|()| rules.layout.values(record, (number, kind), cutting, &mut values));
+            let read = flaw.and_then(|()| {
+                let read = rules.layout.values(record, (number, kind), cutting, &mut values);
+                read.map_err(|error| if error.is_skippable() { error } else { error.at(cutting.place(line)) })
+            });
             if kind.role != Role::Item {
                 read.map_err(|error| unskippable(error, kind, cutting.place(line)))?;
                 carry(kind, &mut values, &mut carried);
