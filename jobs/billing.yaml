@@ -75,3 +75,25 @@ steps:
             path: ../out/billing/summary-${{ to_char(params.month, '%Y-%m') }}.csv
       sums:
         billed: total
+
+tests:
+  - name: a corrected event counts once, at the tariff of its day
+    files:
+      ../assets/data/tariffs.csv:
+        text: |
+          product,valid_from,valid_to,price
+          compute,2026-01-01,2026-03-15,2.00
+          compute,2026-03-16,,3.00
+      ../assets/data/usage.csv:
+        text: |
+          event,customer,product,day,qty
+          1,C1,compute,2026-03-15,9
+          2,C1,compute,2026-03-16,10
+          1,C1,compute,2026-03-15,5
+          3,C1,compute,2026-04-01,7
+    expect:
+      files:
+        ../out/billing/summary-2026-03.csv:
+          text: |
+            customer,lines,net,tax,total
+            C1,2,40.00,7.60,47.60

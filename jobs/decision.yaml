@@ -42,3 +42,25 @@ steps:
 
   - id: accept
     run: echo "Every line was read."
+
+x-test: &test
+  files:
+    ../assets/data: ../assets/data
+  mock:
+    warn: {}
+    accept: {}
+
+tests:
+  - <<: *test
+    name: a clean count is accepted
+    expect:
+      exit_status: SKIP_NOT_FOUND
+  - <<: *test
+    name: a damaged line leads to the warning
+    params:
+      input: damaged
+    expect:
+      exit_status: SKIP_FOUND
+      assert:
+        - steps.copy.write_count = 9
+        - steps.warn.status = 'COMPLETED'

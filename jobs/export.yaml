@@ -56,3 +56,20 @@ steps:
       write:
         - csv:
             path: ../out/export/orders-${{ context.since + 1 }}-${{ context.watermark }}.csv
+
+tests:
+  - name: the first run exports every order
+    mock:
+      take_orders: {}
+    files:
+      ../out/export/shop.db:
+        sql: |
+          CREATE TABLE orders (id INTEGER PRIMARY KEY, sku TEXT, qty INTEGER);
+          INSERT INTO orders VALUES (1, 'BRG-6200', 4), (2, 'BRG-6201', 1);
+    expect:
+      files:
+        ../out/export/orders-1-2.csv:
+          text: |
+            id,sku,qty
+            1,BRG-6200,4
+            2,BRG-6201,1

@@ -43,3 +43,13 @@ steps:
 
   - id: reorder
     run: cat ../out/flow/low-stock.csv
+
+tests:
+  - name: nothing is reordered while all is in stock
+    files:
+      ../assets/data/stock-clean.csv:
+        text: |
+          sku,on_hand
+          BRG-6200,150
+    expect:
+      exit_status: IN_STOCK

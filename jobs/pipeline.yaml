@@ -33,3 +33,11 @@ steps:
     env:
       REGION: ${{ params.region }}
     run: cp "../out/pipeline/draft-$REGION.csv" "../out/pipeline/invoices-$REGION.csv"
+
+tests:
+  - name: nothing is published before approval
+    files:
+      ../assets/data/orders: ../assets/data/orders
+    expect:
+      status: STOPPED
+      exit_status: AWAITING_APPROVAL

@@ -55,3 +55,21 @@ steps:
         the file has as many records as its trailer says: >
           steps.load.read_count + steps.load.read_skip_count
           = CAST(split_part(steps.load.context.footer, ';', 2) AS int)
+
+tests:
+  - name: a list that was cut short loads nothing
+    params:
+      file: short.csv
+    files:
+      ../assets/data/product-groups.csv: ../assets/data/product-groups.csv
+      short.csv:
+        # The byte order mark overrides the job's encoding.
+        text: "\uFEFFArtikel;Bezeichnung;Gruppe;Preis;Gültig ab\nA-1;Lager;ARM;1,50;01.03.2026\nAnzahl Sätze;2\n"
+    expect:
+      status: FAILED
+      assert:
+        - steps.load.exit_message LIKE '%as many records%'
+      queries:
+        - db: ../out/price-list/catalogue.db
+          query: SELECT count(*) FROM prices
+          rows: [[0]]

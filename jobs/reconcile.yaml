@@ -80,3 +80,10 @@ steps:
       cases:
         DIFFERENCES: steps.match.context.open_items > 0
       otherwise: BALANCED
+
+tests:
+  - name: the example data differs
+    files:
+      ../assets/data: ../assets/data
+    expect:
+      exit_status: DIFFERENCES

@@ -38,6 +38,7 @@ mod expr;
 #[cfg(feature = "network")]
 mod http;
 mod item;
+mod job_test;
 mod process;
 mod repository;
 mod schedule;

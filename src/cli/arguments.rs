@@ -280,6 +280,13 @@ pub(super) enum Command {
         #[arg(required = true, value_name = "JOB.yaml")]
         files: Vec<PathBuf>,
     },
+    /// Run the tests that job files have, each in a scratch folder
+    #[command(after_help = "Example:\n  batch-tui test jobs")]
+    Test {
+        /// Job files, or folders of them; subfolders count too
+        #[arg(required = true, value_name = "JOB.yaml|FOLDER")]
+        paths: Vec<PathBuf>,
+    },
     /// Show a chunk step's first items; nothing is written or recorded
     #[command(after_help = "Example:\n  batch-tui preview jobs/split.yaml flow1-step2 --limit 5")]
     Preview {

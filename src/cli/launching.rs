@@ -1,6 +1,6 @@
 //! What the commands that launch a job share: signals, progress, the summary and the exit code.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 
 use signal_hook::{
     consts::{SIGINT, SIGTERM, SIGXFSZ},
@@ -14,8 +14,9 @@ use super::{
     progress, summary,
 };
 use crate::{
-    domain::{At, JobExecution, Status},
+    domain::{At, JobExecution, Status, Stop},
     engine::{Given, Launched, Operator},
+    repository::Repository,
 };
 
 pub(super) fn run(
@@ -52,7 +53,7 @@ pub(super) fn stoppable_operator(session: &Session, is_detached: bool) -> Comman
         let _ = rustix::process::setsid();
     }
     let operator = session.operator()?;
-    stop_on_signals(&operator, is_detached).at("can't handle signals")?;
+    stop_on_signals(&operator.stop, Arc::downgrade(&operator.repository), is_detached).at("can't handle signals")?;
     Ok(operator)
 }
 
@@ -72,12 +73,12 @@ pub(super) fn execute_in_view(operator: &Operator, launched: Launched) -> Comman
 }
 
 /// The first signal stops after the current chunk, and the second at once.
-fn stop_on_signals(operator: &Operator, is_quiet: bool) -> std::io::Result<()> {
+/// The thread never ends, and must not keep the repository from being closed.
+pub(super) fn stop_on_signals(stop: &Stop, repository: Weak<Repository>, is_quiet: bool) -> std::io::Result<()> {
     // Passing a file size limit must fail the write, as a full disk does, and not kill the run.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    // The thread never ends, and must not keep the repository from being closed.
-    let (stop, repository) = (operator.stop.clone(), Arc::downgrade(&operator.repository));
+    let stop = stop.clone();
     std::thread::spawn(move || {
         for _ in signals.forever() {
             if stop.is_requested() {

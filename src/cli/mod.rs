@@ -17,6 +17,7 @@ mod schedules;
 mod scheduling;
 mod slot_lines;
 mod summary;
+mod testing;
 
 use std::{
     ffi::OsString,
@@ -92,7 +93,8 @@ fn parse_arguments() -> CommandResult<Arguments> {
 }
 
 /// Version 0.1.0 opened the console on a folder of any of these names, and such a command line still does.
-const LATER_COMMANDS: [&str; 9] = ["backfill", "due", "man", "new", "pause", "resume", "scheduler", "schedules", "test"];
+const LATER_COMMANDS: [&str; 9] =
+    ["backfill", "due", "man", "new", "pause", "resume", "scheduler", "schedules", "test"];
 
 fn with_folder_for_command(mut words: Vec<OsString>) -> Vec<OsString> {
     let is_console_option = |at: &usize| {
@@ -211,6 +213,7 @@ fn dispatch(arguments: Arguments, registry: Registry) -> CommandResult {
         Command::New(options) => new::write_job(&options),
         Command::Man { folder } => man::write_pages(&folder),
         Command::Validate { files } => return job_files::validate(&session, &files),
+        Command::Test { paths } => return testing::run(&session, &paths),
         Command::Preview { file, step, params, limit, call } => {
             let (given, stop) = (Given::here(params.params, &session.profile), Default::default());
             job_files::preview(&session, &file, &PreviewRequest { step, given, limit, calls: call, as_in: None, stop })

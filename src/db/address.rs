@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     domain::{Error, MASK, Result, Stop, Zone, mask_passwords},
-    store::real_path,
+    store::{Confinement, real_path},
 };
 
 /// The databases that a URL names. A path names a SQLite file.
@@ -43,13 +43,15 @@ pub(crate) struct Address {
     /// The URL, or the file's real path.
     db: OsString,
     folder: Arc<Path>,
+    confinement: Confinement,
 }
 
 impl Address {
     pub fn new(db: &str, folder: &Path) -> Result<Self> {
+        let confinement = Confinement::default();
         if let Some((scheme, _)) = db.split_once("://") {
             return match DRIVERS.iter().find(|driver| driver.schemes().contains(&scheme)) {
-                Some(driver) => Ok(Self { driver: *driver, db: db.into(), folder: folder.into() }),
+                Some(driver) => Ok(Self { driver: *driver, db: db.into(), folder: folder.into(), confinement }),
                 None if matches!(scheme, "mysql" | "mariadb") => {
                     Err(Error::fatal("this build of batch-tui lacks the cargo feature `mysql`")
                         .hint("install it with its default features"))
@@ -68,8 +70,14 @@ impl Address {
                 driver: &sqlite::SqliteDriver,
                 db: real_path(&folder.join(db)).into(),
                 folder: folder.into(),
+                confinement,
             }),
         }
+    }
+
+    /// Keeps its SQL from other files that a test doesn't allow.
+    pub fn confined(self, confinement: &Confinement) -> Self {
+        Self { confinement: confinement.clone(), ..self }
     }
 
     /// The file, for a database that is one.
@@ -83,7 +91,8 @@ impl Address {
 
     /// `create` allows a file that doesn't exist yet.
     pub fn connect(&self, create: bool, stop: &Stop, zone: Zone) -> Result<Box<dyn Connection>> {
-        let options = ConnectOptions { db: &self.db, folder: &self.folder, create, stop, zone };
+        let options =
+            ConnectOptions { db: &self.db, folder: &self.folder, confinement: &self.confinement, create, stop, zone };
         self.driver.connect(&options).map_err(|error| error.at(self))
     }
 }

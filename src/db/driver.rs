@@ -8,7 +8,10 @@ use super::{
     load::{LoadField, NewColumn, Rows, TableLoad},
     sql::Statement,
 };
-use crate::domain::{Context, Error, Result, Stop, Type, Value, Zone};
+use crate::{
+    domain::{Context, Error, Result, Stop, Type, Value, Zone},
+    store::Confinement,
+};
 
 pub(super) const CHECKPOINT_TABLE: &str = "batch_tui_checkpoint";
 
@@ -24,6 +27,7 @@ pub(super) struct ConnectOptions<'a> {
     pub db: &'a OsStr,
     /// The job's folder, at which relative paths start.
     pub folder: &'a Path,
+    pub confinement: &'a Confinement,
     /// Allows a file that doesn't exist yet.
     pub create: bool,
     pub stop: &'a Stop,

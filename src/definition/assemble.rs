@@ -16,6 +16,7 @@ use super::{
     format::{Body, ElementFile, Elements, JobFile, Located, Partitioning, Remote, Step},
     graph_checks::{self, Spans},
     job::Job,
+    job_tests,
     name_checks::Declared,
     params::{Param, ParamType, Params},
     profiles::{Profiles, Usage},
@@ -85,7 +86,9 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
     let schedule = parsed.schedule.and_then(|schedule| schedule.0);
     let (schedule, except_file) = schedule.map(|schedule| schedule.check(&surroundings, &mut parts.errors)).unzip();
     parts.errors.extend(unused_on_late(&root, schedule.as_ref()));
+    let tests: Vec<_> = parsed.tests.into_iter().filter_map(|test| test.0).collect();
     if parts.is_whole() {
+        parts.errors.extend(job_tests::faults(&tests, &elements, zone));
         graph_checks::check(&elements, &parts.spans, &parts.steps, &parts.decisions, &mut parts.errors);
         let job = Doubts { elements: &elements, spans: &parts.spans, steps: &parts.steps, decisions: &parts.decisions };
         parts.errors.extend(job.warnings(&parsed.exit_code_for));
@@ -111,6 +114,7 @@ fn read(source: String, file: PathBuf, shown: &str, registry: &Registry) -> Resu
         secrets: secrets.collect(),
         variables: variables.collect(),
         components,
+        tests: tests.into_iter().map(Arc::new).collect(),
         children: parts.children,
         lost_passwords: Default::default(),
     })

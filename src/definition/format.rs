@@ -9,7 +9,7 @@ use serde::{
     de::{self, value::MapAccessDeserializer},
 };
 
-use super::{diagnostic::Span, params::Param, profiles::ProfilesKey, schedule::ScheduleFile};
+use super::{diagnostic::Span, job_tests::JobTest, params::Param, profiles::ProfilesKey, schedule::ScheduleFile};
 use crate::{
     domain::{Status, outline::RuleTarget},
     expr::{Expression, Templated},
@@ -73,6 +73,8 @@ pub(super) struct JobFile {
     #[serde(default)]
     pub listeners: Listeners,
     pub steps: Elements,
+    #[serde(default)]
+    pub tests: Vec<Recovering<JobTest>>,
 }
 
 /// A step, flow, split or decision.

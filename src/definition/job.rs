@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::{
     diagnostic::Span,
     format::{Located, Step},
+    job_tests::JobTest,
     params::Params,
     profiles::Profiles,
     stored_copy::LostPasswords,
@@ -40,6 +41,7 @@ pub(crate) struct Job {
     pub components: Arc<dyn Components>,
     /// Rendered like errors, with their places.
     pub warnings: Vec<String>,
+    pub tests: Vec<Arc<JobTest>>,
     pub lost_passwords: LostPasswords,
     /// The child jobs whose paths have no template.
     pub(super) children: Vec<(String, Span)>,

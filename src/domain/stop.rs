@@ -29,6 +29,7 @@ struct Token {
     /// The timeout that passed in another process.
     reported_timeout: OnceLock<Duration>,
     patient: bool,
+    hurried: bool,
 }
 
 impl Stop {
@@ -44,6 +45,15 @@ impl Stop {
     /// A token for work that outlasts an ordinary stop: the current chunk, and listeners.
     pub fn patient(&self) -> Self {
         Self(Arc::new(Token { parent: Some(self.clone()), patient: true, ..Token::default() }), self.1.clone())
+    }
+
+    /// A token under which [`Self::sleep_for`] takes no time, for a job's tests.
+    pub fn hurried(&self) -> Self {
+        Self(Arc::new(Token { parent: Some(self.clone()), hurried: true, ..Token::default() }), self.1.clone())
+    }
+
+    pub fn is_hurried(&self) -> bool {
+        self.0.hurried || self.0.parent.as_ref().is_some_and(Self::is_hurried)
     }
 
     /// The same token, for the work of one step.
@@ -106,6 +116,9 @@ impl Stop {
 
     /// Sleeps, and says what for.
     pub fn sleep_for(&self, what: &str, time: Duration) -> Result<()> {
+        if self.is_hurried() {
+            return self.check();
+        }
         // The end of each of many short sleeps is not worth storing.
         let _waiting = (!time.is_zero()).then(|| self.begin_wait(what, Some(time).filter(|time| time.as_secs() > 0)));
         self.sleep(time)

@@ -13,7 +13,8 @@ const SURVEYED_ITEMS: u64 = 1000;
 pub(super) fn find(paths: &Paths, reading: &mut Reading) {
     let repeated = outermost_repeated(paths);
     // Of equals, `max_by_key` takes the last.
-    let items = repeated.iter().rev().copied().max_by_key(|path| (inside(paths, path).next().is_some(), paths[*path].count));
+    let items =
+        repeated.iter().rev().copied().max_by_key(|path| (inside(paths, path).next().is_some(), paths[*path].count));
     let Some(items) = items.filter(|path| is_item(paths, path)).or_else(|| lone_item(paths)) else {
         // The reader says why there is no element.
         return reading.options.set("items", "item");
@@ -54,7 +55,8 @@ fn outermost_repeated(paths: &Paths) -> Vec<&Vec<String>> {
 
 /// Texts that repeat beside other fields are a list within one item.
 fn is_item(paths: &Paths, path: &[String]) -> bool {
-    inside(paths, path).next().is_some() || inside(paths, &path[..path.len() - 1]).all(|(other, _)| other == path || is_attribute(other))
+    inside(paths, path).next().is_some()
+        || inside(paths, &path[..path.len() - 1]).all(|(other, _)| other == path || is_attribute(other))
 }
 
 fn is_attribute(path: &[String]) -> bool {

@@ -34,7 +34,10 @@ impl Marks {
         let has_fraction = text.contains(self.decimal);
         // Phone numbers, part numbers and addresses can all be read as numbers.
         let is_plainly_signed = text.trim_start_matches(['-', '−']).chars().all(|c| !"+-()eE".contains(c));
-        if !(is_plainly_signed || has_fraction) || text.ends_with(self.decimal) || text.parse::<std::net::Ipv4Addr>().is_ok() {
+        if !(is_plainly_signed || has_fraction)
+            || text.ends_with(self.decimal)
+            || text.parse::<std::net::Ipv4Addr>().is_ok()
+        {
             return None;
         }
         let conventions = Conventions { decimal: self.decimal, thousands: self.thousands, currency: None, zone };

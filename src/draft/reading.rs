@@ -84,7 +84,8 @@ impl Reading {
     /// The stem of the file's name, as a name for a job and a table.
     pub fn name(&self) -> String {
         let words = stem_and_extension(&self.path).0.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let name: String = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").chars().take(40).collect();
+        let name: String =
+            words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").chars().take(40).collect();
         match name.chars().next() {
             None => "data".into(),
             Some(first) if first.is_numeric() || name.to_lowercase().starts_with("sqlite_") => format!("data_{name}"),

@@ -36,7 +36,10 @@ pub(super) fn find(grids: Vec<Grid>, reading: &mut Reading) -> Result<()> {
             return Err(Error::fatal(fault).hint("put a row with the fields' names above it"));
         }
         Some(_) if is_data => {
-            options.comment(format!("Line {} looks like data, and not a header. Give the fields their names.", first.line));
+            options.comment(format!(
+                "Line {} looks like data, and not a header. Give the fields their names.",
+                first.line
+            ));
             Some((1..=usual_width(&grid).0).map(|number| format!("column_{number}")).collect())
         }
         Some(_) if has_twins => {
@@ -51,7 +54,10 @@ pub(super) fn find(grids: Vec<Grid>, reading: &mut Reading) -> Result<()> {
         options.push(format!("skip_lines: {passed}"));
     }
     if let Some(names) = names {
-        options.push(format!("columns: [{}]", names.iter().map(|name| scalar(&literal(name))).collect::<Vec<_>>().join(", ")));
+        options.push(format!(
+            "columns: [{}]",
+            names.iter().map(|name| scalar(&literal(name))).collect::<Vec<_>>().join(", ")
+        ));
     }
     Ok(())
 }
@@ -104,7 +110,8 @@ fn title_length(grid: &Grid) -> usize {
     let width = usual_width(grid).0;
     let usual = || grid.rows.iter().filter(|row| row.cells.len() == width);
     let reach = |row: &GridRow| row.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |at| at + 1);
-    let (widest, fullest) = usual().fold((0, 0), |(widest, fullest), row| (widest.max(reach(row)), fullest.max(filled(row))));
+    let (widest, fullest) =
+        usual().fold((0, 0), |(widest, fullest), row| (widest.max(reach(row)), fullest.max(filled(row))));
     let has_values = |row: &GridRow| row.cells.iter().any(|cell| Class::of(cell).is_some());
     let starts_table = |at: &usize| match &grid.rows[*at..] {
         [row, ..] if row.cells.len() < widest || filled(row) * 2 <= fullest => false,
@@ -137,7 +144,9 @@ impl Class {
         match cell.parse::<u32>() {
             _ if !cell.contains(|c: char| c.is_ascii_digit()) => None,
             Ok(1800..=2200) => Some(Self::Year),
-            _ if cell.trim_start_matches('-').chars().all(|c| c.is_ascii_digit() || ".,".contains(c)) => Some(Self::Number),
+            _ if cell.trim_start_matches('-').chars().all(|c| c.is_ascii_digit() || ".,".contains(c)) => {
+                Some(Self::Number)
+            }
             _ => consists_of("-/.: TZ+").then_some(Self::Date),
         }
     }

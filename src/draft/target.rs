@@ -39,7 +39,9 @@ impl Target {
             })?),
         };
         if real_path(&std::path::absolute(&place)?) == real_path(&std::path::absolute(&reading.path)?) {
-            return Err(Error::fatal(format_args!("the job would write over {place}")).hint("name another file with --into"));
+            return Err(
+                Error::fatal(format_args!("the job would write over {place}")).hint("name another file with --into")
+            );
         }
         Ok(Self { place, kind })
     }

@@ -21,7 +21,10 @@ pub(super) fn write(reading: &Reading, target: &Target, sample: &Sample, folder:
     let (name, mut warnings) = (reading.name(), Vec::new());
     let mut template = |place: &str, secret: &str| match folder {
         _ if mask_passwords(place) != place => {
-            warnings.push(format!("{} has a password, so the job takes it from the variable {secret}", mask_passwords(place)));
+            warnings.push(format!(
+                "{} has a password, so the job takes it from the variable {secret}",
+                mask_passwords(place)
+            ));
             format!("${{{{ secrets.{secret} }}}}")
         }
         Some(folder) if !place.contains("://") => literal(&seen_from(folder, Path::new(place)).to_string_lossy()),
@@ -42,10 +45,12 @@ pub(super) fn write(reading: &Reading, target: &Target, sample: &Sample, folder:
     }
 
     let (mut job, mut step) = (Lines::default(), Lines::default());
-    job.comment(match sample.records {
-        SAMPLED_RECORDS => format!("The types fit the first {} records.", grouped(SAMPLED_RECORDS as u64)),
-        all => format!("The types fit the file's {}.", counted(all as u64, "record")),
-    } + " A field without one is read as it stands.");
+    job.comment(
+        match sample.records {
+            SAMPLED_RECORDS => format!("The types fit the first {} records.", grouped(SAMPLED_RECORDS as u64)),
+            all => format!("The types fit the file's {}.", counted(all as u64, "record")),
+        } + " A field without one is read as it stands.",
+    );
     job.set("name", &name);
     step.push("id: load");
     step.append(chunk.under("chunk"));

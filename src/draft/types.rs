@@ -69,7 +69,10 @@ fn padded_by_format(sample: &Sample, reading: &Reading) -> Result<Vec<String>> {
     as_shown.options.append(types.under("types"));
     let shown = probe::sample(&as_shown)?.columns.into_iter();
     let is_int = |name: &str| ints().any(|column| column.name == name);
-    Ok(shown.filter(|column| column.has_leading_zeros && is_int(&column.name)).map(|column| name_key(&column.name)).collect())
+    Ok(shown
+        .filter(|column| column.has_leading_zeros && is_int(&column.name))
+        .map(|column| name_key(&column.name))
+        .collect())
 }
 
 /// `marks` is None for a format in which a number would have been written as one.
@@ -105,7 +108,10 @@ fn of_numbers(column: &Column, example: &str, file: &FileMarks, target: &Target)
 /// Spaces between digits alone, as in a phone number, don't make a number.
 fn readings(column: &Column) -> impl Iterator<Item = &(Marks, Numbers)> {
     let is_plain = column.numbers.iter().any(|(marks, _)| marks.thousands.is_none());
-    column.numbers.iter().filter(move |(marks, numbers)| is_plain || numbers.has_fraction || marks.thousands != Some(' '))
+    column
+        .numbers
+        .iter()
+        .filter(move |(marks, numbers)| is_plain || numbers.has_fraction || marks.thousands != Some(' '))
 }
 
 fn numbers_under(column: &Column, marks: Marks) -> Option<Numbers> {
@@ -114,7 +120,8 @@ fn numbers_under(column: &Column, marks: Marks) -> Option<Numbers> {
 
 /// As `1.234` has.
 fn has_two_readings(column: &Column) -> bool {
-    readings(column).any(|(_, numbers)| numbers.has_fraction) && readings(column).any(|(_, numbers)| !numbers.has_fraction)
+    readings(column).any(|(_, numbers)| numbers.has_fraction)
+        && readings(column).any(|(_, numbers)| !numbers.has_fraction)
 }
 
 struct FileMarks {
@@ -136,14 +143,19 @@ impl FileMarks {
         let decimal = if commas > points { ',' } else { '.' };
         let has_evidence = (points == 0) != (commas == 0);
         // Where commas part the fields, or in XML, a point is a decimal point unless something says otherwise.
-        let has_only_points = || numeric().filter(|column| has_two_readings(column)).all(|column| numbers_under(column, ALL_MARKS[0]).is_some());
+        let has_only_points = || {
+            numeric()
+                .filter(|column| has_two_readings(column))
+                .all(|column| numbers_under(column, ALL_MARKS[0]).is_some())
+        };
         let is_certain = has_evidence || (commas == 0 && reading.implies_point && has_only_points());
         let typed = |marks: Marks| {
             let settled = numeric().filter(|column| is_certain || !has_two_readings(column));
             settled.filter(|column| numbers_under(column, marks).is_some()).count()
         };
         // Of equals, `max_by_key` takes the last.
-        let best = ALL_MARKS.into_iter().rev().filter(|marks| marks.decimal == decimal).max_by_key(|marks| typed(*marks));
+        let best =
+            ALL_MARKS.into_iter().rev().filter(|marks| marks.decimal == decimal).max_by_key(|marks| typed(*marks));
         Self { marks: best.unwrap_or(ALL_MARKS[0]), is_certain }
     }
 }

@@ -32,7 +32,9 @@ impl Lines {
 
     /// As an item of a list.
     pub fn listed(self) -> Self {
-        Self(self.0.iter().enumerate().map(|(at, line)| format!("{} {line}", if at == 0 { '-' } else { ' ' })).collect())
+        Self(
+            self.0.iter().enumerate().map(|(at, line)| format!("{} {line}", if at == 0 { '-' } else { ' ' })).collect(),
+        )
     }
 }
 

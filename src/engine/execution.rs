@@ -44,6 +44,11 @@ pub(crate) struct Launched {
 impl Launched {
     /// An error means that the repository could not record the end.
     pub fn execute(self) -> Result<JobExecution> {
+        self.execute_to_inspect().map(|(execution, _)| execution)
+    }
+
+    /// Also gives a context in which names have the values that they were left with.
+    pub fn execute_to_inspect(self) -> Result<(JobExecution, StepContext)> {
         let Self { job, mut execution, operator, ownership, facts, history, starts, lineage, .. } = self;
         let (repository, stop) = (operator.repository.clone(), lineage.stop.child(None));
         let run = Arc::new(Run {
@@ -68,7 +73,7 @@ impl Launched {
         });
         let place = Place::top(&run, lineage.env);
         let (ending, ended) = mpsc::channel::<()>();
-        std::thread::scope(|threads| {
+        let context = std::thread::scope(|threads| {
             let (run, stop, ownership, repository, id) = (&run, &stop, &ownership, &repository, execution.id);
             threads.spawn(move || {
                 while ended.recv_timeout(WATCH_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -85,8 +90,9 @@ impl Launched {
                 }
             });
             let prepare = || repository.await_orphans(&run.job.outline.name, stop);
-            work(&place, &mut execution, stop, prepare);
+            let context = work(&place, &mut execution, stop, prepare);
             drop(ending);
+            context
         });
         repository.write(Durability::Synced, |tables| tables.end_execution(&execution))?;
         if execution.status == Status::Completed {
@@ -94,23 +100,21 @@ impl Launched {
             run.state.lock().history.values().for_each(|step| discard_staged(step, &run.facts.secrets));
         }
         drop(ownership);
-        repository.read(|tables| tables.execution_with_steps(execution.id))
+        Ok((repository.read(|tables| tables.execution_with_steps(execution.id))?, context))
     }
 }
 
-fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl FnOnce() -> Result<()>) {
+fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl FnOnce() -> Result<()>) -> StepContext {
     let (run, log) = (&place.run, place.run.open_log(None));
     let context = place.context("", log.clone(), stop, Arc::default());
     let finish = guard(|| {
         prepare()?;
         run.facts.lost_passwords.check("").at("the job's listeners")?;
         run.listeners.iter().try_for_each(|listener| listener.before_job(execution))?;
-        run.job.listeners.call(
-            Moment::Before,
-            &context,
-            &listener_env(execution.status, &execution.exit_status, None),
-            stop,
-        )?;
+        if let Some(listeners) = run.command_listeners(&run.job.listeners) {
+            let env = listener_env(execution.status, &execution.exit_status, None);
+            listeners.call(Moment::Before, &context, &env, stop)?;
+        }
         let start = execution.began_at.as_deref().and_then(|id| run.job.outline.position(id)).unwrap_or(0);
         Ok(flow::run_job(place, start, stop))
     });
@@ -127,12 +131,15 @@ fn work(place: &Place, execution: &mut JobExecution, stop: &Stop, prepare: impl 
     tell_listeners(run, execution, &context);
     (execution.context, execution.ended_at) = (run.facts.secrets.seal_context(&execution.context), Some(now()));
     run.logs.close(&log);
+    context
 }
 
 fn tell_listeners(run: &Run, execution: &JobExecution, context: &StepContext) {
     let env = listener_env(execution.status, &execution.exit_status, execution.exit_message.as_deref());
-    if run.facts.lost_passwords.check("").is_ok() {
-        run.job.listeners.call_after(execution.status, context, &env, &run.abort);
+    if let Some(listeners) = run.command_listeners(&run.job.listeners)
+        && run.facts.lost_passwords.check("").is_ok()
+    {
+        listeners.call_after(execution.status, context, &env, &run.abort);
     }
     if !run.listeners.is_empty() {
         let mut steps: Vec<StepExecution> =

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{finish::Finish, journal::Request, place::Place, step, threads::on_threads};
+use super::{finish::Finish, journal::Request, place::Place, rehearsal, step, threads::on_threads};
+use crate::definition::Mock;
 use crate::domain::{
     Decision, Error, Failure, Result, Status, StepExecution, Stop, guard,
     outline::{Element, Kind, Route, RuleTarget, positions},
@@ -93,6 +94,13 @@ impl Walker<'_> {
     fn visit(&self, element: &Element, inputs: Vec<StepExecution>) -> Walked {
         match &element.kind {
             Kind::Step(_) => self.step(element),
+            Kind::Flow(_) | Kind::Split(_) if let Some(mock) = self.mock_of(element) => {
+                let exit_status = rehearsal::outcome(mock).map_err(|error| Finish::failed(&error))?;
+                Ok(Passed {
+                    exit_status: exit_status.unwrap_or_else(|| Status::Completed.to_string()),
+                    ..Passed::default()
+                })
+            }
             Kind::Flow(list) => self.walk(list, 0),
             Kind::Split(flows) => self.split(flows),
             Kind::Decision => match self.decide(element, &inputs) {
@@ -107,6 +115,10 @@ impl Walker<'_> {
                 }
             },
         }
+    }
+
+    fn mock_of(&self, element: &Element) -> Option<&Mock> {
+        self.place.run.rehearsal()?.mock(&element.id)
     }
 
     fn step(&self, element: &Element) -> Walked {
@@ -145,8 +157,10 @@ impl Walker<'_> {
         let decision = run.job.decisions.get(&element.id).ok_or_else(|| Error::fatal("it is not defined"))?;
         run.facts.lost_passwords.check(&element.id)?;
         let log = run.open_log(Some(&name));
-        let decided =
-            guard(|| decision.decide(&self.place.context(&name, log.clone(), self.stop, Arc::default()), inputs));
+        let decided = guard(|| match self.mock_of(element) {
+            Some(mock) => Ok((rehearsal::outcome(mock)?.unwrap_or_default(), "the test's mock".into())),
+            None => decision.decide(&self.place.context(&name, log.clone(), self.stop, Arc::default()), inputs),
+        });
         run.logs.close(&log);
         let (exit_status, reason) = decided?;
         let inputs = inputs.iter().map(|step| step.name.clone()).collect();

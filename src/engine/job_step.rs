@@ -1,5 +1,7 @@
 //! Runs another job as a child, in this process.
 
+use std::sync::Arc;
+
 use super::{
     attempt::Attempt,
     facts::Given,
@@ -15,6 +17,7 @@ use crate::{
     expr::Templated,
     item::StepContext,
     repository::Instance,
+    store::local_path,
 };
 
 const MAX_GENERATIONS: usize = 32;
@@ -22,7 +25,9 @@ const MAX_GENERATIONS: usize = 32;
 pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &StepContext) -> Result<Finish> {
     let run = &place.run;
     let host = run.host.as_ref().ok_or_else(|| Error::fatal("a `job` step can't be remote"))?;
-    let (operator, record) = (&host.operator, attempt.record());
+    let record = attempt.record();
+    let rehearsal = run.rehearsal().map(|test| Arc::new(test.for_child_of(record.element())));
+    let operator = &Operator { rehearsal, ..host.operator.clone() };
     let values = child.params.iter().map(|(name, value)| Ok((name.clone(), value.get(context.scope())?)));
     let given = Given {
         values: values.collect::<Result<_>>()?,
@@ -47,7 +52,7 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
         Some(completed) if completed.status == Status::Completed => return outcome(attempt, operator, &completed),
         Some(unfinished) => operator.launch_restart(unfinished.id, &given, &RestartOptions::default(), parent),
         None => {
-            let job = Job::load(&context.path(&child.file.value)?, &operator.registry)?;
+            let job = load(child, operator, context)?;
             if ancestors.contains(&job.file) {
                 return Err(Error::fatal(format_args!(
                     "a cycle of job files: {} is already running above this step",
@@ -72,6 +77,14 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
     let ended = launched.execute()?;
     crash_point("child-ended");
     outcome(attempt, operator, &ended)
+}
+
+fn load(child: &ChildJob, operator: &Operator, context: &StepContext) -> Result<Job> {
+    let file = local_path(context.folder(), &child.file.value.get(context.scope())?)?;
+    match &operator.rehearsal {
+        Some(test) => test.load(&file, &operator.registry),
+        None => Ok(Job::load(&file, &operator.registry)?),
+    }
 }
 
 fn reused(attempt: &Attempt, operator: &Operator, instance: &Instance, context: &StepContext) -> Result<Finish> {

@@ -43,7 +43,13 @@ impl Operator {
         let (facts, env) =
             self.repository.read(|tables| Ok((facts(tables, job, track, slot)?, env(tables, job, slot)?)))?;
         let log = Arc::new(Unlogged(facts.secrets.clone()));
-        let shell = Shell { folder: job.folder().into(), env, supervisor: Arc::default(), log };
+        let shell = Shell {
+            folder: job.folder().into(),
+            env,
+            supervisor: Arc::default(),
+            log,
+            confinement: Default::default(),
+        };
         let stop = self.stop.child(Some(TIMEOUT));
         let ended = command.arguments(&facts).and_then(|words| Running::start(&shell, &words)?.wait(&stop)?.check());
         ended.map_err(|error| match stop.timed_out() {

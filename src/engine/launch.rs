@@ -164,7 +164,9 @@ impl Launch<'_> {
         let track = allowed!(self.job.track(profile).map_err(OperatorError::invalid));
         self.tables.open_track(&track)?;
         let child_profile = profile.filter(|_| track.profile.is_none()).map(String::from);
-        let instance = Instance { child_profile, ..Instance::new(self.tables, &track, slot)? };
+        let mut instance = Instance { child_profile, ..Instance::new(self.tables, &track, slot)? };
+        instance.launched_at =
+            self.operator.rehearsal.as_ref().and_then(|test| test.now).unwrap_or(instance.launched_at);
         Ok(self.facts(&instance, kept)?.map(|facts| (instance, facts)))
     }
 

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 pub(super) use super::operator_error::{Operated, OperatorError};
-use super::profile::ProfileChoice;
+use super::{profile::ProfileChoice, rehearsal::Rehearsal};
 use crate::{
     definition::Registry,
     domain::{JobExecution, Secrets, Skip, Stop, text::suggest},
@@ -37,6 +37,8 @@ pub struct Operator {
     /// Whether `remote` is ignored.
     pub(crate) is_local: bool,
     pub(crate) profile: ProfileChoice,
+    /// Set for a run by `batch-tui test`.
+    pub(crate) rehearsal: Option<Arc<Rehearsal>>,
 }
 
 impl Operator {
@@ -49,6 +51,7 @@ impl Operator {
             stop: Stop::default(),
             is_local: false,
             profile: ProfileChoice::or_environment(None),
+rehearsal: None,
         })
     }
 

@@ -77,10 +77,11 @@ impl Place {
         let profile = run.facts.profile.clone().map(|profile| (PROFILE_VARIABLE.to_string(), profile));
         let env = profile.into_iter().chain(self.env.iter().cloned());
         let env: Vec<_> = env.chain(own.map(|(name, value)| (name.into(), value))).chain([output]).collect();
+        let confinement = run.rehearsal().map(|test| test.confinement(StepPath(name).id())).unwrap_or_default();
         StepContext {
             name: name.into(),
-            stores: Stores::new(run.job.folder(), &env, &run.connections),
-            shell: Arc::new(Shell { folder: run.job.folder().into(), env, supervisor: run.supervisor.clone(), log }),
+            stores: Stores::new(run.job.folder(), &env, &run.connections).confined(&confinement),
+            shell: Arc::new(Shell { folder: run.job.folder().into(), env, supervisor: run.supervisor.clone(), log, confinement }),
             scope: Arc::new(Self { live: Some((name.into(), values.clone())), ..self.clone() }),
             components: run.job.components.clone(),
             stop: stop.clone(),

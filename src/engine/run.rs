@@ -10,6 +10,7 @@ use super::{
     journal::{Journal, Request},
     log::{Logs, StepLog},
     operator::Operator,
+    rehearsal::Rehearsal,
     waits::WatchedWaits,
 };
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
     item::StepContext,
     process::Supervisor,
     store::Connections,
-    task::Listener,
+    task::{Listener, Listeners},
 };
 
 /// What a child job gets from the step that runs it.
@@ -79,6 +80,15 @@ impl Run {
 
     pub fn is_remote(&self) -> bool {
         self.host.is_none()
+    }
+
+    pub fn rehearsal(&self) -> Option<&Rehearsal> {
+        self.host.as_ref()?.operator.rehearsal.as_deref()
+    }
+
+    /// A test calls none.
+    pub fn command_listeners<'l>(&self, listeners: &'l Listeners) -> Option<&'l Listeners> {
+        Some(listeners).filter(|listeners| !listeners.is_empty() && self.rehearsal().is_none())
     }
 
     pub fn latest(&self, step_name: &str) -> Option<StepExecution> {

@@ -8,6 +8,7 @@ use super::{
     finish::Finish,
     flow, job_step, partition,
     place::Place,
+    rehearsal,
     retry::lend_to_stores,
     sealed_by_name, tasklet, workbook,
 };
@@ -61,14 +62,20 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
     // A partitioned step's own listeners get those entries of `env` that need no partition.
     let (_, mut context) = attempt.context(env_entries(step, place).flatten().collect(), &stop);
     lend_to_stores(&step.retry, &mut context);
+    let listeners = place.run.command_listeners(&step.listeners);
     let done = guard(|| {
         timeout?;
         place.run.facts.lost_passwords.check(&element.id)?;
         place.run.listeners.iter().try_for_each(|listener| listener.before_step(&context)).at("a listener")?;
-        step.listeners.call(Moment::Before, &context, &step_env(&attempt.record()), &stop)?;
-        let finish = match &step.partition {
-            Some(partitioning) => partition::run(&attempt, element, partitioning, &context)?,
-            None => run_body(&attempt, element, &stop)?,
+        if let Some(listeners) = listeners {
+            listeners.call(Moment::Before, &context, &step_env(&attempt.record()), &stop)?;
+        }
+        let finish = match (place.run.rehearsal().and_then(|test| test.mock(&element.id)), &step.partition) {
+            (Some(mock), _) => {
+                Finish::completed(rehearsal::play(mock, &context).inspect(|_| attempt.commit_context())?)
+            }
+            (None, Some(partitioning)) => partition::run(&attempt, element, partitioning, &context)?,
+            (None, None) => run_body(&attempt, element, &stop)?,
         };
         let promoted = if finish.status == Status::Completed { promoted(step, &context)? } else { Context::default() };
         Ok((finish, promoted))
@@ -80,8 +87,8 @@ pub(super) fn run(place: &Place, element: &Element, stop: &Stop) -> Result<(Step
         finish
     };
     let record = attempt.end(&finish, promoted);
-    if !step.listeners.is_empty() && place.run.facts.lost_passwords.check(&element.id).is_ok() {
-        step.listeners.call_after(record.status, &context, &step_env(&record), &place.run.abort);
+    if let Some(listeners) = listeners.filter(|_| place.run.facts.lost_passwords.check(&element.id).is_ok()) {
+        listeners.call_after(record.status, &context, &step_env(&record), &place.run.abort);
     }
     place.run.notify(&context, |listener| listener.after_step(&record));
     Ok((record, finish.restart))

@@ -85,8 +85,13 @@ impl StepContext {
         &*self.scope
     }
 
+    /// Gives back a path or a URL, unless a test keeps the step from it.
+    pub(crate) fn admitted(&self, written: String) -> Result<String> {
+        self.shell.confinement.admit(self.folder(), &written).map(|()| written)
+    }
+
     pub(crate) fn path(&self, option: &Templated<String>) -> Result<PathBuf> {
-        store::local_path(self.folder(), &option.get(self.scope())?)
+        store::local_path(self.folder(), &self.admitted(option.get(self.scope())?)?)
     }
 
     pub(crate) fn stores(&self) -> Stores {
@@ -118,7 +123,7 @@ impl StepContext {
     }
 
     pub(crate) fn address(&self, db: &Templated<String>) -> Result<Address> {
-        Address::new(&db.get(self.scope())?, self.folder())
+        Ok(Address::new(&self.admitted(db.get(self.scope())?)?, self.folder())?.confined(&self.shell.confinement))
     }
 
     pub(crate) fn build<T: 'static>(&self, component: Use) -> Result<T> {

@@ -10,6 +10,8 @@ pub(crate) use command::Command;
 pub(crate) use running::Running;
 pub(crate) use supervisor::Supervisor;
 
+use crate::store::Confinement;
+
 /// Takes whatever a step prints.
 pub(crate) trait Log: Send + Sync {
     /// The bytes may end in the middle of a line.
@@ -40,6 +42,7 @@ pub(crate) struct Shell {
     pub env: Vec<(String, String)>,
     pub supervisor: Arc<Supervisor>,
     pub log: Arc<dyn Log>,
+    pub confinement: Confinement,
 }
 
 impl Shell {

@@ -84,6 +84,7 @@ impl Running {
 
     fn spawn(shell: &Shell, arguments: &[String], converses: bool, unset: &[&str]) -> Result<Self> {
         let (program, arguments) = arguments.split_first().ok_or_else(|| Error::fatal("there is no program to run"))?;
+        shell.confinement.forbid("run a command")?;
         let (logged, log_end) = std::io::pipe()?;
         let mut command = Command::new(if program.contains('/') { shell.folder.join(program) } else { program.into() });
         command.args(arguments).current_dir(&shell.folder).envs(shell.env.iter().map(|(name, value)| (name, value)));

@@ -2,6 +2,7 @@
 
 mod access;
 mod archive;
+mod confinement;
 mod download;
 mod globbing;
 mod input;
@@ -16,6 +17,7 @@ mod syncing;
 mod version;
 
 pub(crate) use archive::{Member, is_archive, members};
+pub(crate) use confinement::{Breaches, Confinement};
 pub(crate) use input::Input;
 pub(crate) use location::is_url;
 pub(crate) use moving::Moved;

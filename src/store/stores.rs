@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{
     access::{Access, Retry},
+    confinement::Confinement,
     download::{Download, Outage, SharedDownload},
     globbing,
     input::Input,
@@ -36,14 +37,19 @@ pub(crate) struct Stores {
     /// By their roots.
     opened: Arc<Mutex<HashMap<String, Arc<dyn Store>>>>,
     outage: Outage,
+    confinement: Confinement,
 }
 
 impl Stores {
     /// Relative paths start at `folder`.
     pub fn new(folder: &Path, env: &[(String, String)], connections: &Arc<Connections>) -> Self {
-        let (logins, opened, outage) = Default::default();
+        let (logins, opened, outage, confinement) = Default::default();
         let access = Access { env: env.into(), stop: Stop::default(), retry: None };
-        Self { folder: folder.into(), access, connections: connections.clone(), logins, opened, outage }
+        Self { folder: folder.into(), access, connections: connections.clone(), logins, opened, outage, confinement }
+    }
+
+    pub fn confined(self, confinement: &Confinement) -> Self {
+        Self { confinement: confinement.clone(), ..self }
     }
 
     pub fn with_retry(self, retry: Retry) -> Self {
@@ -63,6 +69,7 @@ impl Stores {
 
     /// A path from a job file. A URL's password is kept here, so that no path, checkpoint or message has it.
     pub fn locate(&self, written: &str) -> Result<PathBuf> {
+        self.confinement.admit(&self.folder, written)?;
         let path = locate(&self.folder, written)?;
         if let Some(location) = Location::of(Path::new(written))
             && let Some(login) = location.login.filter(|_| location.login != location.public().login)

@@ -20,6 +20,8 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A server is asked less and less often, down to this.
 const ASK_AT_LEAST_EVERY: Duration = Duration::from_secs(10);
+/// Long enough for another flow of a split to write the file.
+const PATIENCE_IN_TEST: Duration = Duration::from_secs(2);
 
 /// Waits until a file matches a glob.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -37,6 +39,9 @@ impl Tasklet for WaitFor {
         let longest = if store::is_url(glob.as_ref()) { ASK_AT_LEAST_EVERY } else { LOOK_EVERY };
         let _waiting = step.stop.waiting_for(&format!("the file {glob}{}", settle.map_or("", |_| " to settle")));
         while settle.map_or_else(|| stores.matching(&glob), |settle| stores.settled(&glob, settle))?.is_empty() {
+            if step.stop.is_hurried() && start.elapsed() > PATIENCE_IN_TEST {
+                return Err(Error::fatal(format_args!("no file matches {glob}, and a test doesn't wait for one")));
+            }
             step.stop.sleep((start.elapsed() / 4).clamp(LOOK_EVERY, longest))?;
         }
         Ok(Outcome::Done)

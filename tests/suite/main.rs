@@ -21,6 +21,8 @@ mod http_reader;
 mod http_restarts;
 mod http_writer;
 mod inboxes;
+mod drafts;
+mod job_tests;
 mod launching;
 mod layouts;
 mod library;

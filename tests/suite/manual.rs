@@ -106,6 +106,7 @@ fn every_key_of_a_job_file_is_documented() {
         "http",
         "inboxes",
         "cluster",
+        "testing",
         "scheduling",
     ]
     .map(|page| read(&project(&format!("docs/{page}.md"))))

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use rusqlite::{
     Connection,
     functions::{Aggregate, Context, FunctionFlags},
@@ -14,7 +14,7 @@ use super::{
     numbers::{fits_real, real_as_decimal, to_real},
     times::{self, SORTABLE_LENGTH, Spelling},
 };
-use crate::{domain::Zone, expr::add};
+use crate::{db::driver::ConnectOptions, expr::add};
 
 /// `(time)`: the sortable spelling.
 pub(super) const INSTANT: &str = "batch_tui_instant";
@@ -33,9 +33,9 @@ pub(super) const PATH: &str = "batch_tui_path";
 
 const RANK_END: char = '\u{1}';
 
-pub(super) fn register(connection: &mut Connection, folder: &Path, zone: Zone) -> rusqlite::Result<()> {
+pub(super) fn register(connection: &mut Connection, options: &ConnectOptions) -> rusqlite::Result<()> {
+    let (folder, confinement, zone) = (options.folder.to_path_buf(), options.confinement.clone(), options.zone);
     let sortable = move |text: &str| times::instant(text, zone).map(|instant| Spelling::Sortable.write(instant));
-    let folder = folder.to_path_buf();
     on_text(connection, INSTANT, 1, move |text, _| sortable(text))?;
     on_text(connection, SHORT, 1, |text, _| Some(Spelling::Short.write(times::explicit_instant(text)?)))?;
     on_text(connection, SHIFTED_DATE, 2, move |text, call| {
@@ -46,7 +46,11 @@ pub(super) fn register(connection: &mut Connection, folder: &Path, zone: Zone) -
     })?;
     on_text(connection, RANKED, 1, move |text, _| Some(format!("{}{RANK_END}{text}", sortable(text)?)))?;
     on_text(connection, UNRANKED, 1, |text, _| Some(text.get(SORTABLE_LENGTH..)?.strip_prefix(RANK_END)?.into()))?;
-    on_text(connection, PATH, 1, move |path, _| in_folder(&folder, path))?;
+    on_text(connection, PATH, 1, move |path, _| {
+        let file = path.strip_prefix("file:").map_or(path.into(), |uri| percent_decode_str(uri).decode_utf8_lossy());
+        // The test has failed then, and its SQL goes on with a database that touches nothing.
+        confinement.admit(&folder, &file).map_or_else(|_| Some(":memory:".into()), |()| in_folder(&folder, path))
+    })?;
     connection.create_aggregate_function("decimal_sum", 1, FunctionFlags::SQLITE_DETERMINISTIC, DecimalSum)
 }
 

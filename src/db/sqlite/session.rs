@@ -93,7 +93,7 @@ impl Session {
             !waiting.is_requested() && pause * tries.unsigned_abs() < BUSY_TIMEOUT
         }))?;
         connection.progress_handler(100_000, Some(move || working.check_waiting_since(*since.lock()).is_err()))?;
-        functions::register(&mut connection, options.folder, options.zone)?;
+        functions::register(&mut connection, options)?;
         let identities = [identities(file)[0], None];
         let session = Self { connection, file: file.into(), identities, stop: stop.clone(), turn: None, busy_since };
         let _turn = session.turn_for_one_statement()?;
