@@ -39,12 +39,14 @@ impl Queue {
         let mut queue = Self::default();
         let (Some(scheduled), Some(job)) = (roster.jobs.get(name), history.get(name)) else { return queue };
         let mut holding_up: Option<&Slot> = None;
+        // Slots run oldest first, so none overtakes one that waits only for work that is under way.
+        let mut coming: Option<&Slot> = None;
         for slot in job.slots.range(..=clock.now).map(|(_, slot)| slot) {
             let Some(claim) = queue.claim_for(&scheduled.schedule, slot, clock) else {
                 holding_up = holding_up.or(slot.status.is_unfinished().then_some(slot));
                 continue;
             };
-            let earlier = holding_up.filter(|_| scheduled.schedule.in_order);
+            let earlier = holding_up.filter(|_| scheduled.schedule.in_order).or(coming);
             let wait = wait_of_job(scheduled, job, slot)
                 .or_else(|| {
                     (claim == SlotClaim::Due).then(|| wait_for_others(scheduled, slot, roster, history)).flatten()
@@ -57,6 +59,7 @@ impl Queue {
                 None => queue.ready.push((slot.time, claim)),
                 Some(wait) => {
                     holding_up = holding_up.or(Some(slot));
+                    coming = coming.or_else(|| is_coming(scheduled, slot, roster, history).then_some(slot));
                     queue.waiting.extend((claim == SlotClaim::Due).then_some((slot.time, wait)));
                 }
             }
@@ -98,6 +101,28 @@ fn wait_for_others(scheduled: &Scheduled, slot: &Slot, roster: &Roster, history:
         (needed.status != SlotStatus::COMPLETED)
             .then(|| format!("waits for `{name}` of {}", described(others_schedule, needed)))
     })
+}
+
+/// Whether all that a slot waits for in other jobs is running, or free to run.
+fn is_coming(scheduled: &Scheduled, slot: &Slot, roster: &Roster, history: &History) -> bool {
+    let will_complete = |name: &String| {
+        let Some((other, job)) = roster.jobs.get(name).zip(history.get(name)) else { return false };
+        let mut up_to_it = job.slots.range(..=slot.time).rev().map(|(_, slot)| slot);
+        up_to_it.next().is_none_or(|needed| match needed.status {
+            SlotStatus::Waiting => {
+                let has_failed = |earlier: &Slot| earlier.status.is_unfinished() && !earlier.status.is_running();
+                let is_held_up = other.schedule.in_order && up_to_it.any(has_failed);
+                !is_held_up
+                    && wait_of_job(other, job, needed)
+                        .or_else(|| wait_for_others(other, needed, roster, history))
+                        .is_none()
+            }
+            status => status == SlotStatus::COMPLETED || status.is_running(),
+        })
+    };
+    slot.status == SlotStatus::Waiting
+        && scheduled.schedule.after.iter().all(will_complete)
+        && wait_for_others(scheduled, slot, roster, history).is_some()
 }
 
 /// "2026-03-01 02:00 CET, which has failed"

@@ -249,3 +249,15 @@ fn a_command_wins_over_a_folder_of_its_name_unless_it_stands_alone() {
     assert_mentions(&sandbox.cli(&["--db", "other.db", "schedules"], 2).stderr, &["terminal", "schedules FOLDER"]);
     assert_mentions(&sandbox.cli(&["due", "nowhere"], 2).stderr, &["nowhere is not a folder"]);
 }
+
+#[test]
+fn a_slot_overtakes_only_one_that_waits_for_a_failure() {
+    for (spoilt, code, order) in [("none", 0, &["03-01", "03-02", "03-03"][..]), ("03-01", 1, &["03-02", "03-03"])] {
+        let sandbox = nightly("catch_up: 7d", DAY);
+        sandbox.scheduled("next", &format!("{NIGHTLY}, catch_up: 7d, after: [job]"), "", WORK);
+        sandbox.cli(&["run", "jobs/job.yaml", "day=2025-03-02"], 0);
+        sandbox.write(&format!("jobs/job.{spoilt}.bad"), "");
+        sandbox.due("03-03 12:00", code);
+        assert_eq!(sandbox.lines("jobs/next.days"), order);
+    }
+}

@@ -37,6 +37,18 @@ impl World {
         })
     }
 
+    /// Not all have completed, and none has failed or been missed.
+    fn others_are_under_way(&self, name: &str, time: Time) -> bool {
+        let is_hopeful = |other: &Truth| {
+            other.oracle.slots.range(..=time).next_back().is_none_or(|slot| match other.statuses.get(slot) {
+                Some(status) => *status == Status::Completed || status.is_running(),
+                None => !other.missed.contains(slot),
+            })
+        };
+        !self.others_have_completed(name, time)
+            && self.roster.jobs[name].schedule.after.iter().all(|other| is_hopeful(&self.truths[other]))
+    }
+
     pub(super) fn check_look(&self, name: &str, plan: &JobPlan) {
         let (schedule, truth, history) = (&self.roster.jobs[name].schedule, &self.truths[name], &self.history[name]);
         let is_wanted = |time: Time| match schedule.catch_up {
@@ -57,7 +69,12 @@ impl World {
                 .slots
                 .range(..slot.time)
                 .all(|(_, earlier)| earlier.status != SlotStatus::Waiting && !earlier.status.is_unfinished());
-            let is_free = !history.is_running && !history.is_paused() && (is_first || !schedule.in_order);
+            let would_overtake = history
+                .slots
+                .range(..slot.time)
+                .any(|(time, earlier)| earlier.status == SlotStatus::Waiting && self.others_are_under_way(name, *time));
+            let is_free =
+                !history.is_running && !history.is_paused() && (is_first || !schedule.in_order) && !would_overtake;
             let is_ready = plan.queue.ready.contains(&(slot.time, SlotClaim::Due));
             assert!(
                 is_ready || !is_free || !self.others_have_completed(name, slot.time),
