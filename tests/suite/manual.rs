@@ -34,9 +34,14 @@ fn blocks(language: &str, page: &Path) -> Vec<String> {
     all(&format!("(?ms)^```{language}\n(.*?)^```"), &read(page))
 }
 
-/// A block is a whole job, a list of elements, or some top-level keys. What it lacks is added.
+/// A block is a whole job, a list of elements, some top-level keys, or indented keys of a chunk. What it lacks is added.
 fn as_job(block: &str) -> String {
-    let mut job = if block.starts_with("- ") { format!("steps:\n{block}") } else { block.into() };
+    let chunk = "steps:\n  - id: a\n    chunk:\n      read: {csv: {path: in.csv}}\n      write: [discard: {}]\n";
+    let mut job = match block.chars().next() {
+        Some('-') => format!("steps:\n{block}"),
+        Some(' ') => format!("{chunk}{block}"),
+        _ => block.into(),
+    };
     for (key, filler) in [("name:", "name: example\n"), ("steps:", "steps: [{id: filler, sleep: 0s}]\n")] {
         if !job.lines().any(|line| line.starts_with(key)) {
             job += filler;
@@ -175,19 +180,25 @@ fn the_tutorial_goes_as_it_says() {
         assert!(status.unwrap().success());
     };
     shell("seq 1");
-    sandbox.write("orders.yaml", &jobs[0]);
-    sandbox.cli(&["run", "orders.yaml", "rate=1000000"], 0);
+    let command = scripts.iter().find(|script| script.starts_with("batch-tui new")).unwrap();
+    sandbox.cli(&command.split_whitespace().skip(1).collect::<Vec<_>>(), 0);
+    assert_eq!(sandbox.read("orders.yaml"), jobs[0]);
+    let (comment, hurried) =
+        (Regex::new("(?m)^ +#.*\n").unwrap(), jobs[1].replace("throttle: 1000", "throttle: 1000000"));
+    sandbox.write("orders.yaml", &*comment.replace(&jobs[0], hurried));
+    sandbox.cli(&["run", "orders.yaml"], 0);
     let clean = sandbox.read("priced.csv");
 
     shell(",many,/'");
     let failed = Execution(sandbox.json(&["rerun", "orders"], 1));
     assert_mentions(&read(&page), &[failed.message()]);
-    failed.assert_counts("price", "metrics", &[("write", 3400)]);
+    failed.assert_counts("load", "metrics", &[("write", 3400)]);
     shell("s/,many,");
-    Execution(sandbox.json(&["restart", "orders"], 0)).assert_counts("price", "metrics", &[("write", 1600)]);
+    Execution(sandbox.json(&["restart", "orders"], 0)).assert_counts("load", "metrics", &[("write", 1600)]);
     assert_eq!(sandbox.read("priced.csv"), clean);
 
     shell(",many,/'");
-    sandbox.write("orders.yaml", &jobs[1]);
+    sandbox.write("orders.yaml", jobs[2..].concat());
+    assert_mentions(&sandbox.cli(&["test", "orders.yaml"], 0).stdout, &["1 passed"]);
     assert_eq!(Execution(sandbox.json(&["run", "orders.yaml"], 10)).outcome(), "COMPLETED/HAS_REJECTS");
 }
