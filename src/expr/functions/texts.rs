@@ -37,7 +37,17 @@ pub(super) fn substr<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     }
     let end = length.map_or(i64::MAX, |length| start.saturating_add(length));
     let (skipped, taken) = (start.max(1) - 1, end.saturating_sub(start.max(1)).max(0));
-    Ok(a.text(0)?.chars().skip(skipped as usize).take(taken as usize).collect::<String>().into())
+    let rest = &a.text(0)?[length_of(a.text(0)?, skipped as usize)..];
+    Ok(rest[..length_of(rest, taken as usize)].to_string().into())
+}
+
+/// The bytes of so many characters at the start of a text, or of all.
+#[inline]
+fn length_of(text: &str, characters: usize) -> usize {
+    match characters.min(text.len()) {
+        bytes if text.as_bytes()[..bytes].is_ascii() => bytes,
+        _ => text.char_indices().nth(characters).map_or(text.len(), |(at, _)| at),
+    }
 }
 
 /// The operator `||`, for values that aren't null.

@@ -7,6 +7,7 @@ mod finishing;
 mod part;
 mod parts;
 mod targets;
+mod writing;
 
 pub(super) use parts::Parts;
 pub(super) use targets::Targets;

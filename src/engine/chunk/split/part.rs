@@ -1,20 +1,14 @@
 //! One file of a split, while it is written.
 
 use std::{
-    fs::{self, OpenOptions},
-    io::ErrorKind,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    domain::{At, Result, Value},
-    engine::{chunk::staged::damaged, publication::create_like},
-    item::writer::GroupCount,
-};
+use super::writing::Piece;
+use crate::{domain::Value, item::writer::GroupCount};
 
 /// How far a file has got.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -35,7 +29,7 @@ pub(super) struct Part {
     pub key: usize,
     /// Among the files of its key, from 1.
     pub number: u64,
-    pub target: Rc<Path>,
+    pub target: Arc<Path>,
     pub extent: Extent,
     /// Its last bytes, which aren't in the file yet. The file may go on past the others, with bytes that don't count.
     pub unwritten: Vec<u8>,
@@ -61,26 +55,10 @@ impl Part {
         self.extent = earlier;
     }
 
-    pub fn write(&mut self, folder: &Path) -> Result<()> {
-        if self.unwritten.is_empty() {
-            return Ok(());
-        }
-        let (path, offset) = (self.path(folder), self.extent.length - self.unwritten.len() as u64);
-        let write = || {
-            if offset == 0 {
-                // A killed run may have left another target's file under this name.
-                let _ = fs::remove_file(&path);
-                create_like(&self.target, &path)?;
-            }
-            let file = OpenOptions::new().write(true).open(&path)?;
-            let is_whole = file.metadata()?.len() >= offset;
-            if is_whole { file.write_all_at(&self.unwritten, offset) } else { Err(ErrorKind::NotFound.into()) }
-        };
-        match write() {
-            Err(error) if error.kind() == ErrorKind::NotFound => Err(damaged(&path)),
-            written => {
-                written.at(format_args!("can't write {}", self.target.display())).map(|()| self.unwritten.clear())
-            }
-        }
+    /// Leaves the empty `spare` in place of its unwritten bytes.
+    pub fn take_unwritten(&mut self, folder: &Path, spare: Vec<u8>) -> Piece {
+        let bytes = std::mem::replace(&mut self.unwritten, spare);
+        let offset = self.extent.length - bytes.len() as u64;
+        Piece { path: self.path(folder), target: self.target.clone(), offset, bytes }
     }
 }

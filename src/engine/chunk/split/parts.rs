@@ -12,6 +12,7 @@ use std::{
 use super::{
     part::{Extent, IndexLine, Part},
     targets::Targets,
+    writing::PieceWriter,
 };
 use crate::{
     domain::{At, Error, Result, shrink_factor},
@@ -49,6 +50,7 @@ pub(in crate::engine::chunk) struct Parts {
     /// The parts that have unwritten bytes, by how long those have waited.
     waiting: VecDeque<usize>,
     unwritten_bytes: usize,
+    writer: PieceWriter,
     /// The parts that have changed since the last commit.
     unindexed: Vec<usize>,
     /// The index's length with their lines, once those have been written.
@@ -80,6 +82,7 @@ impl Parts {
             next_name: 0,
             waiting: VecDeque::new(),
             unwritten_bytes: 0,
+            writer: PieceWriter::start()?,
             unindexed: Vec::new(),
             index_length: None,
             items: index.items,
@@ -223,18 +226,17 @@ impl Parts {
     }
 
     fn write_down_to(&mut self, bytes: usize) -> Result<()> {
-        let spare = SPARE_BYTES / self.parts.len().max(1);
-        while let Some(at) = self.waiting.front().filter(|_| self.unwritten_bytes > bytes) {
-            let part = &mut self.parts[*at];
-            let length = part.unwritten.len();
-            part.write(&self.folder)?;
-            if part.unwritten.capacity() > spare || part.extent.items == self.splitting.max_items {
-                part.unwritten = Vec::new();
+        let (most_spare, mut pieces) = (SPARE_BYTES / self.parts.len().max(1), Vec::new());
+        while let Some(at) = self.waiting.pop_front_if(|_| self.unwritten_bytes > bytes) {
+            let part = &mut self.parts[at];
+            if !part.unwritten.is_empty() {
+                self.unwritten_bytes -= part.unwritten.len();
+                let is_full = part.extent.items == self.splitting.max_items;
+                let spare = self.writer.spare_buffer(if is_full { 0 } else { most_spare });
+                pieces.push(part.take_unwritten(&self.folder, spare));
             }
-            self.unwritten_bytes -= length;
-            self.waiting.pop_front();
         }
-        Ok(())
+        self.writer.hand_over(pieces)
     }
 
     /// How many files a commit has to write; right after one, how many that wrote.
@@ -245,6 +247,7 @@ impl Parts {
     /// Writes all that waits, and the index's lines for it.
     pub fn flush(&mut self, file: &mut StagedFile, index: &mut CountedFile) -> Result<()> {
         self.write_down_to(0)?;
+        self.writer.finish()?;
         let mut lines = Vec::new();
         for part in self.unindexed.iter().map(|at| &self.parts[*at]).filter(|part| part.extent.items > 0) {
             let line = IndexLine(part.name, self.keys.value(part.key).borrowed(), part.number, part.extent);

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    rc::Rc,
+    sync::Arc,
 };
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 /// Shared by all the step's writers.
 pub(in crate::engine::chunk) struct Targets {
     folder: PathBuf,
-    taken: HashMap<Rc<Path>, Holder>,
+    taken: HashMap<Arc<Path>, Holder>,
 }
 
 enum Holder {
@@ -30,7 +30,7 @@ impl Targets {
         Self { folder: context.folder().into(), taken: taken.collect() }
     }
 
-    pub(super) fn take(&mut self, target: PathBuf, key: &Value<'static>) -> Result<Rc<Path>> {
+    pub(super) fn take(&mut self, target: PathBuf, key: &Value<'static>) -> Result<Arc<Path>> {
         let shown = || store::shown(&self.folder, &target);
         match self.taken.get(target.as_path()) {
             Some(Holder::Key(other)) if !key.is_null() && other != key => {
@@ -48,7 +48,7 @@ impl Targets {
                 Err(Error::fatal(format_args!("can't write {}: it is not a regular file", shown())))
             }
             None => {
-                let target: Rc<Path> = target.into();
+                let target: Arc<Path> = target.into();
                 self.taken.insert(target.clone(), Holder::Key(key.clone()));
                 Ok(target)
             }
