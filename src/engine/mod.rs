@@ -45,6 +45,7 @@ pub use operator::Operator;
 pub(crate) use operator_error::WayOn;
 pub use operator_error::{OperatorError, OperatorErrorKind};
 pub(crate) use preview::{PreviewRequest, lone_context, preview};
+pub(crate) use profile::ProfileChoice;
 pub(crate) use rehearsal::Rehearsal;
 pub(crate) use remote::serve;
 pub(crate) use sample::Preview;

@@ -51,7 +51,7 @@ impl Operator {
             stop: Stop::default(),
             is_local: false,
             profile: ProfileChoice::or_environment(None),
-rehearsal: None,
+            rehearsal: None,
         })
     }
 

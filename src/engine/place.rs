@@ -81,7 +81,13 @@ impl Place {
         StepContext {
             name: name.into(),
             stores: Stores::new(run.job.folder(), &env, &run.connections).confined(&confinement),
-            shell: Arc::new(Shell { folder: run.job.folder().into(), env, supervisor: run.supervisor.clone(), log, confinement }),
+            shell: Arc::new(Shell {
+                folder: run.job.folder().into(),
+                env,
+                supervisor: run.supervisor.clone(),
+                log,
+                confinement,
+            }),
             scope: Arc::new(Self { live: Some((name.into(), values.clone())), ..self.clone() }),
             components: run.job.components.clone(),
             stop: stop.clone(),

@@ -34,8 +34,8 @@ mod typing;
 mod xlsx;
 mod xml;
 
-pub(crate) use excerpt::{RecordMark, Wanted};
 pub(crate) use decoding::Undecodable;
+pub(crate) use excerpt::{RecordMark, Wanted};
 pub(crate) use glance::{ElementUse, Glance, Grid, GridRow};
 pub use one_by_one::ItemReader;
 pub(crate) use one_by_one::OneByOne;

@@ -158,7 +158,8 @@ impl Xml {
 }
 
 fn obey_declaration(file: &mut TextFile) -> Result<()> {
-    let declared = declared_encoding(&file.first_bytes(DECLARATION_BYTES)?).map_err(|error| error.at_line(file.place()))?;
+    let declared =
+        declared_encoding(&file.first_bytes(DECLARATION_BYTES)?).map_err(|error| error.at_line(file.place()))?;
     file.set_encoding(declared);
     Ok(())
 }

@@ -32,6 +32,7 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub fn new(options: &Options, step: &StepContext) -> Result<Self> {
+        step.shell.confinement.forbid("send HTTP requests")?;
         let usual = [("Accept", "application/json, */*;q=0.1"), ("Accept-Encoding", "gzip")];
         Ok(Self {
             client: Client::new(&step.stop, Limit::Whole(web::timeout(&options.timeout, step)?)),

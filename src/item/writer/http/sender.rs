@@ -32,6 +32,7 @@ pub(super) struct Sender {
 
 impl Sender {
     pub fn new(options: &Options, step: &StepContext) -> Result<Self> {
+        step.shell.confinement.forbid("send HTTP requests")?;
         let (scope, limit) = (step.scope(), Limit::Whole(web::timeout(&options.timeout, step)?));
         Ok(Self {
             step: step.clone(),
