@@ -102,6 +102,10 @@ fn every_key_of_a_job_file_is_documented() {
     let manual = [
         "jobs",
         "data",
+        "readers",
+        "types",
+        "processors",
+        "writers",
         "records",
         "xml",
         "parquet",
