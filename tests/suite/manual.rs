@@ -101,6 +101,8 @@ fn the_committed_schema_is_current() {
 fn every_key_of_a_job_file_is_documented() {
     let manual = [
         "jobs",
+        "tasks",
+        "flow",
         "data",
         "readers",
         "types",
