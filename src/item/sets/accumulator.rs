@@ -5,8 +5,8 @@ use super::{
     total::Total,
 };
 use crate::{
-    domain::{Error, Result, Value},
-    expr::{AggregateFunction as Function, divide},
+    domain::{At, Error, Result, Value},
+    expr::{AggregateCall, AggregateFunction as Function, Scope, divide},
     item::key,
 };
 
@@ -71,6 +71,12 @@ fn is_less(one: &Value, other: &Value) -> bool {
 }
 
 impl Aggregate {
+    pub fn of(call: &AggregateCall, scope: &dyn Scope) -> Result<Self> {
+        let separator = call.separator.as_ref().map(|separator| separator.evaluate(scope)).transpose();
+        let separator = separator.at("the separator of `string_agg`, which is the same for all items")?;
+        Ok(Self { function: call.function, separator: separator.unwrap_or_default().to_string() })
+    }
+
     pub fn start(&self) -> Accumulator {
         match self.function {
             Function::Count | Function::CountDistinct => Accumulator::Count(0),

@@ -8,22 +8,18 @@ use serde::Deserialize;
 
 use super::{
     accumulator::Aggregate,
+    argument::Argument,
     blocking::{Blocking, Collector, Intake, Round, Setup},
     entry::{EntryWriter, listed, pack_origin},
     group_items::GroupItems,
     group_table::GroupTable,
     packing::{pack_cell, pack_value},
     spill::{Layout, Spill},
-    total::Total,
 };
 use crate::{
-    domain::{At, Error, Result, Type, Value},
-    expr::{AggregateCall, AggregateFunction as Function, Aggregating, Compiled, Scope, Slots, Templated},
-    item::{
-        Checkpoint, Encoder, Fields, Item, ItemReader, Row, StepContext,
-        cell::{Cell, Span},
-        key,
-    },
+    domain::{At, Result},
+    expr::{AggregateCall, AggregateFunction as Function, Aggregating, Scope, Templated},
+    item::{Checkpoint, Encoder, Fields, Item, ItemReader, StepContext, cell::Span, key},
 };
 
 /// Offsets in a table are of 32 bits.
@@ -53,22 +49,14 @@ impl Group {
     }
 
     fn aggregates(&self, scope: &dyn Scope) -> Result<Arc<[Aggregate]>> {
-        let aggregate = |call: AggregateCall| {
-            let separator = call.separator.map(|separator| separator.evaluate(scope)).transpose();
-            let separator = separator.at("the separator of `string_agg`, which is the same for all items")?;
-            Ok(Aggregate { function: call.function, separator: separator.unwrap_or_default().to_string() })
-        };
-        self.calls().into_iter().map(aggregate).collect()
+        self.calls().iter().map(|call| Aggregate::of(call, scope)).collect()
     }
 
     fn compile(&self, fields: &Fields, setup: &Setup) -> Result<Intake> {
         let (scope, calls) = (setup.step.scope(), self.calls());
         let by = listed(&self.by, "`by`", scope, fields)?;
-        let argument = |call: &AggregateCall| {
-            let value = call.argument.as_ref().map(|argument| argument.compile(scope, fields)).transpose()?;
-            Ok(Argument { function: call.function, value })
-        };
-        let arguments: Vec<Argument> = calls.iter().map(argument).collect::<Result<_>>()?;
+        let arguments: Vec<_> =
+            calls.iter().map(|call| Argument::compile(call, scope, fields)).collect::<Result<_>>()?;
         let compared = calls.iter().zip(&arguments).filter(|(_, argument)| argument.is_compared());
         let results =
             calls.iter().zip(&arguments).map(|(call, argument)| (call.source.clone(), argument.result_type()));
@@ -101,11 +89,10 @@ impl Group {
 
 impl Blocking for Group {
     fn check(&self) -> Result<(), &'static str> {
-        match () {
-            () if self.by.is_empty() && self.set.is_empty() => Err("`group` needs `by`, `set` or both"),
-            () if self.calls().len() > MAX_AGGREGATES => Err("a `group` takes at most 10,000 aggregates"),
-            () => Ok(()),
+        if self.by.is_empty() && self.set.is_empty() {
+            return Err("`group` needs `by`, `set` or both");
         }
+        if self.calls().len() > MAX_AGGREGATES { Err("a `group` takes at most 10,000 aggregates") } else { Ok(()) }
     }
 
     fn intake(&self, fields: &Fields, _: Option<&Spill>, setup: &Setup) -> Result<Intake> {
@@ -129,54 +116,6 @@ impl Blocking for Group {
         }
         let items = GroupItems::compile(&stored, self.by.len(), &self.set, scope).at("group")?;
         items.read(spill, self.aggregates(scope)?, checkpoint)
-    }
-}
-
-pub(super) struct Argument {
-    pub function: Function,
-    /// None in `count(*)`.
-    pub value: Option<Compiled>,
-}
-
-impl Argument {
-    pub fn is_compared(&self) -> bool {
-        matches!(self.function, Function::Min | Function::Max | Function::CountDistinct)
-    }
-
-    fn result_type(&self) -> Option<Type> {
-        match (self.function, self.value.as_ref().and_then(Compiled::kind)) {
-            (Function::Count | Function::CountDistinct, _) => Some(Type::Int),
-            (Function::StringAgg, _) => Some(Type::Text),
-            (Function::Average, Some(Type::Int)) => Some(Type::Decimal),
-            (_, kind) => kind,
-        }
-    }
-
-    /// For `count(*)`, and the usual term of a sum.
-    #[inline(always)]
-    fn evaluate_quickly(&self, row: &Row) -> Option<Cell> {
-        match (self.function, &self.value) {
-            (_, None) => Some(Cell::Bool(true)),
-            (Function::Sum | Function::Average, Some(expression)) => expression.short_number(row).map(Cell::from),
-            _ => None,
-        }
-    }
-
-    /// Whatever could go wrong with the value goes wrong here, where it concerns one item.
-    #[inline(never)]
-    pub fn evaluate<'a>(&'a self, row: &'a impl Slots) -> Result<Value<'a>> {
-        let Some(expression) = &self.value else { return Ok(Value::Bool(true)) };
-        match (self.function, expression.evaluate(row)?) {
-            (_, Value::Null) => Ok(Value::Null),
-            (Function::Count, _) => Ok(Value::Bool(true)),
-            (Function::StringAgg, value) => Ok(Value::Text(value.into_text())),
-            (Function::Sum | Function::Average, Value::Float(number)) => Total::term_for(number).map(|_| number.into()),
-            (Function::Sum | Function::Average, value) if !matches!(value, Value::Int(_) | Value::Decimal(_)) => {
-                let fault = format!("can't add up `{}`, which is {}", expression.explain(row), value.type_name());
-                Err(Error::fatal(fault).hint("declare it in the reader's `types`"))
-            }
-            (_, value) => Ok(value),
-        }
     }
 }
 

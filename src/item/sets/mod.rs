@@ -2,6 +2,7 @@
 //! runs in one pass, and reads their merge in the next.
 
 mod accumulator;
+mod argument;
 mod blocking;
 mod changes;
 mod compaction;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     accumulator::{Accumulator, Aggregate},
-    group::Argument,
+    argument::Argument,
 };
 use crate::{
     domain::{At, Error, Result, Value, shrink_factor},
@@ -27,11 +27,7 @@ pub(crate) struct RunningTotals<'a> {
 impl RunningAggregates {
     pub fn compile(calls: &[AggregateCall], scope: &dyn Scope, fields: &dyn FieldNames) -> Result<Self> {
         let compile = |call: &AggregateCall| {
-            let separator = call.separator.as_ref().map(|separator| separator.evaluate(scope)).transpose();
-            let separator = separator.at("the separator of `string_agg`, which is the same for all items")?;
-            let value = call.argument.as_ref().map(|argument| argument.compile(scope, fields)).transpose()?;
-            let aggregate = Aggregate { function: call.function, separator: separator.unwrap_or_default().to_string() };
-            Ok((call.source.clone(), aggregate, Argument { function: call.function, value }))
+            Ok((call.source.clone(), Aggregate::of(call, scope)?, Argument::compile(call, scope, fields)?))
         };
         calls.iter().map(compile).collect::<Result<_>>().map(Self)
     }
