@@ -3,14 +3,14 @@
 use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     finish::Finish,
     journal::{KeyedSkip, Request, Urgency},
     log::StepLog,
     place::Place,
-    publication::{self, Publication},
+    publication::{Publication, Scratch},
 };
 use crate::{
     db::{Address, checkpoint},
@@ -246,7 +246,9 @@ pub(super) fn tidy_after_crash(place: &Place, step: &Step, completed: &StepExecu
 pub(super) fn discard_staged(step: &StepExecution, secrets: &Secrets) {
     let checkpoint = step.checkpoint.as_ref().and_then(|sealed| secrets.open(sealed).ok());
     // If a secret is missing, the files whose names don't hold it are still removed.
-    publication::discard_staged(&StepExecution { checkpoint: checkpoint.or(step.checkpoint.clone()), ..step.clone() });
+    let checkpoint = checkpoint.as_ref().or(step.checkpoint.as_ref());
+    let scratch = checkpoint.and_then(|checkpoint| Scratch::deserialize(checkpoint.get("scratch")?).ok());
+    scratch.iter().for_each(Scratch::remove_all);
 }
 
 /// Tells a step's rows and files from those of an earlier start, or of another repository.

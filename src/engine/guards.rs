@@ -1,13 +1,13 @@
 //! When an execution may be restarted, rerun, stopped or abandoned, and why not.
 //! The outer result is the repository's; the inner one is the answer.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::operator_error::{Operated, OperatorError, OperatorErrorKind, WayOn};
 use crate::{
     domain::{
         JobExecution, Result, Status, StepPath,
-        outline::{Kind, Outline},
+        outline::{Element, Kind, Outline, StepOutline},
     },
     repository::{Instance, Tables},
 };
@@ -58,21 +58,52 @@ pub(crate) fn check_same_name(execution: &JobExecution, outline: &Outline) -> Op
     }
 }
 
-/// A renamed step would start from scratch, and write its rows again.
+/// A step whose work would be recorded under a new name starts from scratch, and writes its rows again.
 pub(crate) fn check_renamed(tables: &Tables, earlier: &JobExecution, outline: &Outline) -> Result<Operated<()>> {
     let before = tables.definition(earlier.definition_id)?.outline;
     let old_ids: HashSet<&str> = before.all_elements().map(|element| element.id.as_str()).collect();
-    let steps = outline.all_elements().filter(|element| matches!(element.kind, Kind::Step(_)));
-    let step_ids: HashSet<&str> = steps.map(|step| step.id.as_str()).collect();
+    let has_new_step =
+        outline.all_elements().any(|element| matches!(element.kind, Kind::Step(_)) && !old_ids.contains(&*element.id));
     let writers = tables.database_writers(earlier.instance_id)?;
-    let gone = writers.iter().map(|name| StepPath(name).id()).find(|id| old_ids.contains(id) && !step_ids.contains(id));
-    Ok(match gone.filter(|_| !step_ids.is_subset(&old_ids)) {
-        Some(id) => Err(OperatorError::refused(format_args!(
-            "`{id}` has committed to a database or sent requests, and its id has changed or is gone; under a new id \
-             it would start from scratch and repeat them, so change the id back, or add --force"
-        ))),
-        None => Ok(()),
-    })
+    if writers.is_empty() {
+        return Ok(Ok(()));
+    }
+    let history = tables.history(earlier.instance_id, i64::MAX, true)?;
+    let (then, now) = (placed_steps(&before.elements), placed_steps(&outline.elements));
+    let is_unfinished = |name: &str| history.get(name).is_some_and(|step| step.status != Status::Completed);
+    let refusal = writers.iter().find_map(|name| {
+        let id = StepPath(name).id();
+        let (step, partitioned_around) = then.get(id)?;
+        let change = match now.get(id) {
+            None if has_new_step => "its id has changed or is gone",
+            Some((_, around)) if around != partitioned_around => "`partition` has come or gone around it",
+            Some((new, _)) if changes_unnoticed(step, new) && is_unfinished(name) => "its body has changed",
+            _ => return None,
+        };
+        Some(OperatorError::refused(format_args!(
+            "`{id}` has committed to a database or sent requests, and {change}; it would start from scratch and \
+             repeat them, so change that back, or add --force"
+        )))
+    });
+    Ok(refusal.map_or(Ok(()), Err))
+}
+
+/// Each step by its id, with the number of partitioned steps around it.
+fn placed_steps(list: &[Element]) -> HashMap<&str, (&StepOutline, usize)> {
+    let mut steps = HashMap::new();
+    for element in list {
+        let own = if let Kind::Step(step) = &element.kind { Some(step) } else { None };
+        steps.extend(own.map(|step| (element.id.as_str(), (step, 0))));
+        let further = usize::from(own.is_some_and(|step| step.partitioned));
+        let inner = element.lists().into_iter().flat_map(placed_steps);
+        steps.extend(inner.map(|(id, (step, around))| (id, (step, around + further))));
+    }
+    steps
+}
+
+/// A body that holds other steps has no checkpoint of its own, by which the step would notice the change.
+fn changes_unnoticed(old: &StepOutline, new: &StepOutline) -> bool {
+    old.body != new.body && [old, new].iter().any(|step| matches!(step.body.as_str(), "flow_step" | "job"))
 }
 
 /// The recorded names of the steps with these ids whose rows a start from scratch could repeat.

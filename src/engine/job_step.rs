@@ -50,6 +50,10 @@ pub(super) fn run(attempt: &Attempt, child: &ChildJob, place: &Place, context: &
     })?;
     let launched = match earlier {
         Some(completed) if completed.status == Status::Completed => return outcome(attempt, operator, &completed),
+        Some(abandoned) if abandoned.status == Status::Abandoned => {
+            let fault = format!("the child job {} (#{}) was abandoned", abandoned.job, abandoned.id);
+            return Err(Error::start_over(fault, None));
+        }
         Some(unfinished) => operator.launch_restart(unfinished.id, &given, &RestartOptions::default(), parent),
         None => {
             let job = load(child, operator, context)?;

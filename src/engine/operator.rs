@@ -2,8 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-pub(super) use super::operator_error::{Operated, OperatorError};
-use super::{profile::ProfileChoice, rehearsal::Rehearsal};
+use super::{
+    operator_error::{Operated, OperatorError},
+    profile::ProfileChoice,
+    rehearsal::Rehearsal,
+};
 use crate::{
     definition::Registry,
     domain::{JobExecution, Secrets, Skip, Stop, text::suggest},

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    num::NonZeroUsize,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
@@ -16,8 +15,10 @@ use super::{
     journal::Urgency,
     partition_names::{self, RecordedNames},
     place::Place,
-    remote, sealed_by_name, step,
-    threads::on_threads,
+    remote,
+    retry::Tries,
+    sealed_by_name, step,
+    threads::{on_threads, thread_count},
 };
 use crate::{
     definition::{Body, Partitioning},
@@ -25,13 +26,11 @@ use crate::{
         Context, Error, FailureKind, Metrics, Result, Status, StepExecution, Stop, TimeSpent, Value, crash_point,
         guard, outline::Element, text::counted,
     },
-    expr::{Templated, add},
+    expr::Templated,
     item::StepContext,
     store,
     task::{Partition, Plan},
 };
-
-const MAX_THREADS: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct StoredPlan {
@@ -53,12 +52,7 @@ impl StoredPlan {
 
 pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, context: &StepContext) -> Result<Finish> {
     let (scope, stop) = (context.scope(), &context.stop);
-    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let threads = Templated::optional(&options.threads, scope)?.map_or_else(cores, NonZeroUsize::get);
-    if threads > MAX_THREADS {
-        return Err(Error::fatal(format_args!("`threads` is {threads}"))
-            .hint(format_args!("at most {MAX_THREADS} partitions can run at a time")));
-    }
+    let threads = thread_count(&options.threads, scope)?;
     sealed_by_name::check_plan(whole, &element.id, &options.plan, context)?;
     let inbox = match &options.plan {
         Plan::Inbox(inbox) => Some(Inbox::new(inbox, whole, element, context)?),
@@ -66,7 +60,8 @@ pub(super) fn run(whole: &Attempt, element: &Element, options: &Partitioning, co
     };
     let new_plan = || match &inbox {
         Some(inbox) => inbox.plan().map(|plan| (plan, String::new())),
-        None => options.plan.make(context),
+        None => Tries::new(&step::definition(&whole.place, element)?.retry, context)?
+            .persist(context, || options.plan.make(context)),
     };
     let mut stored = match whole.checkpoint()? {
         Some(stored) => stored,
@@ -180,7 +175,7 @@ fn add_up(whole: &Attempt, element: &Element, partitions: &[StepExecution]) -> R
             let sum = partitions
                 .iter()
                 .filter_map(|step| step.context.get(key))
-                .try_fold(Value::Int(0), |sum, term| add(&sum, term));
+                .try_fold(Value::Int(0), |sum, term| chunk::add_to_sum(&sum, term));
             whole.values.lock().set(key, sum.map_err(|error| error.at(format_args!("the sum `{key}`")))?);
         }
     }

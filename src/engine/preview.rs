@@ -5,11 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{
-    facts::Given,
+    facts::{Facts, Given},
     journal::{Journal, Request},
-    operator::{Operated, OperatorError},
+    operator_error::{Operated, OperatorError},
     place::Place,
-    run::{Facts, InstanceState, Run},
+    run::{InstanceState, Run},
     sample::{Preview, sample},
 };
 use crate::{

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    domain::{At, Error, Result, StepExecution, crash_point, text::shorten},
+    domain::{At, Error, Result, crash_point, text::shorten},
     store::{Packing, Stores, create_folders, is_url, sync_folders},
 };
 
@@ -288,10 +288,4 @@ impl Scratch {
         let locked = self.targets.iter().filter(|target| beside(target, "lock").exists());
         locked.for_each(|target| drop(Claim::take(target)));
     }
-}
-
-/// Removes the half-written files of a step that will never be resumed.
-pub(super) fn discard_staged(step: &StepExecution) {
-    let scratch = step.checkpoint.as_ref().and_then(|checkpoint| Scratch::deserialize(checkpoint.get("scratch")?).ok());
-    scratch.iter().for_each(Scratch::remove_all);
 }

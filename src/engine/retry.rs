@@ -64,6 +64,17 @@ impl Tries {
         Ok(())
     }
 
+    /// Gives each call of a processor all these tries, and counts in `retries` those that are used.
+    pub fn for_each_call(self, step: &StepContext, retries: &mut u64) -> impl FnMut(Error, u64) -> Result<()> {
+        let mut tries = self;
+        move |error, earlier_tries| {
+            if earlier_tries == 0 {
+                tries = self;
+            }
+            tries.wait(error, step).map(|()| *retries += 1)
+        }
+    }
+
     /// Does the work again after each transient error.
     pub fn persist<T>(&mut self, step: &StepContext, mut work: impl FnMut() -> Result<T>) -> Result<T> {
         loop {

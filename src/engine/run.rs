@@ -5,8 +5,8 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub(super) use super::facts::Facts;
 use super::{
+    facts::Facts,
     journal::{Journal, Request},
     log::{Logs, StepLog},
     operator::Operator,

@@ -104,7 +104,9 @@ impl Sampler<'_> {
         let mut pipeline =
             Pipeline::new(self.context, unthrottled.cloned().collect(), opened.fields.clone(), Default::default());
         self.spills.push(plan.empty_spill(&self.spills));
-        let passed = pipeline.open().and_then(|()| self.pump(plan, &mut *source, &mut pipeline, &opened.fields));
+        let passed = pipeline
+            .open(&mut |error, _| Err(error))
+            .and_then(|()| self.pump(plan, &mut *source, &mut pipeline, &opened.fields));
         passed.and(pipeline.close()).and(source.close())
     }
 

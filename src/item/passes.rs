@@ -92,7 +92,7 @@ fn expressions(processor: &Sourced<Processor>) -> impl Iterator<Item = (&str, &s
     processor.scalars().map(move |(path, text)| (path, text, parse(text).ok()))
 }
 
-/// What stands for a processor's work: its options, with the parameters that they use.
+/// What stands for a processor's work: its options, with the parameters and profile values that they use.
 fn describe(processor: &Sourced<Processor>, is_wanted: impl Fn(&str) -> bool, scope: &dyn Scope) -> String {
     // A rule changes no item, and a restart is often meant to move its bound.
     let shapes_items = !matches!(processor.options, Processor::Validate(_));
@@ -103,7 +103,7 @@ fn describe(processor: &Sourced<Processor>, is_wanted: impl Fn(&str) -> bool, sc
         let template = text.parse::<Template>().ok();
         all += &format!("{path}\0{}\0", crate::domain::mask_passwords(text));
         let used = expression.iter().chain(template.iter().flat_map(Template::expressions)).flat_map(Expression::names);
-        for (name, _) in used.filter(|(name, _)| shapes_items && matches!(name, Name::Param(_))) {
+        for (name, _) in used.filter(|(name, _)| shapes_items && matches!(name, Name::Param(_) | Name::Profile(_))) {
             all += &format!("{}\0", crate::domain::mask_passwords(&scope.value(name).unwrap_or_default().to_string()));
         }
     }

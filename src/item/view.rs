@@ -172,6 +172,12 @@ impl RowMut<'_> {
         self.cells.push(cell);
     }
 
+    /// Goes back to the cells that this row had earlier.
+    pub fn restore(&mut self, cells: &[Cell]) {
+        self.cells.truncate(self.start);
+        self.cells.extend_from_slice(cells);
+    }
+
     pub fn set_all(&mut self, values: &[Value]) {
         values.iter().enumerate().for_each(|(slot, value)| self.set(slot, value));
     }

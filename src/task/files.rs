@@ -62,6 +62,18 @@ pub(crate) struct Move {
 }
 
 impl Move {
+    fn folder(&self, step: &StepContext, stores: &Stores) -> Result<PathBuf> {
+        let to = self.to.get(step.scope())?;
+        if to.is_empty() {
+            return Err(Error::fatal("`to` is empty").hint("name a folder; the job's own is `.`"));
+        }
+        match stores.locate_writable(&to)? {
+            file if file.is_file() => Err(Error::fatal(format_args!("`to` is the file {}", stores.shown(&file)))
+                .hint("give `to` a folder, and a new name in `as`")),
+            folder => Ok(folder),
+        }
+    }
+
     /// Each file that has yet to move, with where it goes.
     fn moves(&self, step: &StepContext, stores: &Stores) -> Result<Vec<(PathBuf, PathBuf)>> {
         let (from, name) = (self.from.get(step.scope())?, Templated::optional(&self.name, step.scope())?);
@@ -69,7 +81,7 @@ impl Move {
             return Err(Error::fatal(format_args!("`as` is `{}`, which is no file's name", excerpt(name)))
                 .hint("put the folder in `to`"));
         }
-        let folder = stores.locate_writable(&self.to.get(step.scope())?)?;
+        let folder = self.folder(step, stores)?;
         let destination = |source: &Path| match &name {
             Some(name) => folder.join(name),
             None => folder.join(source.file_name().unwrap_or_default()),
@@ -106,7 +118,7 @@ impl Tasklet for Move {
                 return Err(Error::fatal(format_args!("moving {source} would overwrite {there}; nothing was moved")));
             }
         }
-        let folder = stores.locate(&self.to.get(step.scope())?)?;
+        let folder = self.folder(step, &stores)?;
         if !store::is_url(&folder) {
             store::create_folders(&folder).at(folder.display())?;
         }

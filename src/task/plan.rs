@@ -159,7 +159,8 @@ fn check(partitions: &[Partition]) -> Result<()> {
     let mut seen = HashSet::new();
     partitions.iter().map(Partition::name).try_for_each(|name| match seen.replace(name.clone()) {
         _ if name.is_empty() => Err(Error::fatal("each partition needs a `name`")),
-        Some(twin) => Err(Error::fatal(format_args!("two partitions have the name `{twin}`"))),
+        Some(twin) => Err(Error::fatal(format_args!("two partitions have the name `{twin}`"))
+            .hint("names must differ, and a file's partition has its name without the folder")),
         None => Ok(()),
     })
 }

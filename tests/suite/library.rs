@@ -397,6 +397,88 @@ fn a_transient_error_is_retried_and_repeats_nothing() {
     }
 }
 
+/// A component of several kinds with a transient error at its first try. Its clones count as one.
+#[derive(Clone, Default)]
+struct Flaky(Arc<OnceLock<()>>);
+
+impl Flaky {
+    fn connect(&self) -> Result<()> {
+        self.0.set(()).map_or(Ok(()), |()| Err(Error::transient("not yet")))
+    }
+}
+
+impl ItemReader for Flaky {
+    fn open(&mut self, _: &StepContext, _: &Checkpoint) -> Result<Fields> {
+        self.connect().and_then(|()| Fields::new(["n"]))
+    }
+
+    fn read(&mut self, _: &mut NewItem) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn checkpoint(&mut self) -> Result<Checkpoint> {
+        Ok(Checkpoint::default())
+    }
+}
+
+impl ItemWriter for Flaky {
+    fn open(&mut self, _: &StepContext, _: &Fields, _: &Checkpoint) -> Result<()> {
+        self.connect()
+    }
+
+    fn write(&mut self, _: &Item) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Partitioner for Flaky {
+    fn plan(&mut self, _: &StepContext) -> Result<Vec<Partition>> {
+        self.connect().map(|()| vec![Partition::new("only")])
+    }
+}
+
+/// It doubles `n` before it finds out that it has to be called again.
+impl ItemProcessor for Flaky {
+    fn process(&mut self, item: &mut ItemMut) -> Result<Verdict> {
+        item.set("n", 2 * item.get("n")?.as_int().unwrap())?;
+        self.connect().map(|()| Verdict::Keep)
+    }
+}
+
+/// Copies 1 and 2 to out.csv under `retry`, with these further keys of the step, processors and writers.
+fn copy_with_flaky_component(keys: &str, process: &str, write: &str) -> (JobExecution, String) {
+    let sandbox = Sandbox::with_job(&format!(
+        "steps: [{{id: copy, retry: {{limit: 1, backoff: 1ms}}, {keys} chunk: \
+         {{read: {{range: {{from: 1, to: 2}}}}, process: [{process}], write: [csv: {{path: out.csv}}, {write}]}}}}]"
+    ));
+    let shared = Flaky::default();
+    let flaky = move |(): ()| shared.clone();
+    let registry = Registry::new()
+        .reader("flaky", flaky.clone())
+        .processor("flaky", flaky.clone())
+        .writer("flaky", flaky.clone())
+        .partitioner("flaky", flaky);
+    let operator = Operator::open(sandbox.path("state/repository.db"), registry).unwrap();
+    let execution = operator.run(sandbox.path("job.yaml"), &[]).unwrap();
+    assert_eq!(execution.status, Status::Completed, "{:?}", execution.exit_message);
+    (execution, sandbox.read("out.csv"))
+}
+
+#[test]
+fn a_transient_error_before_the_first_item_is_retried_too() {
+    let lookup = "lookup: {read: {use: {name: flaky}}, match: {n: n}, missing: empty}";
+    for (process, write) in [(lookup, ""), (&format!("run: [cat], {lookup}"), ""), ("", "use: {name: flaky}")] {
+        let (execution, written) = copy_with_flaky_component("", process, write);
+        assert_eq!((execution.steps[0].metrics.retry_count, &*written), (1, "n\n1\n2\n"), "{process}{write}");
+    }
+    assert_eq!(copy_with_flaky_component("partition: {use: {name: flaky}},", "", "").1, "n\n1\n2\n");
+}
+
+#[test]
+fn a_processor_that_is_called_again_gets_the_item_as_it_first_came() {
+    assert_eq!(copy_with_flaky_component("", "use: {name: flaky}", "").1, "n\n2\n4\n");
+}
+
 #[test]
 fn a_fatal_error_keeps_the_chunks_before_it() {
     for phase in ["read", "process", "write"] {

@@ -179,3 +179,13 @@ fn of_two_partitions_that_move_files_of_one_name_the_second_keeps_its_file() {
         assert!(sandbox.exists(name) || sandbox.read(&moved) == *name, "{name} is lost");
     }
 }
+
+#[test]
+fn a_sum_over_partitions_may_outgrow_an_int() {
+    let sandbox = steps_job(&[
+        "{id: all, partition: {list: [name: a, name: b]}, \
+          chunk: {read: {range: {from: 1, to: 1}}, write: [discard: {}], sums: {total: 9000000000000000000}}}",
+        "{id: check, assert: \"steps.all.context.total::text = '18000000000000000000'\"}",
+    ]);
+    assert_eq!(sorted_trail(&sandbox.run(&[], 0)), "all all:a all:b check");
+}

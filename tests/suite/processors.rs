@@ -276,3 +276,12 @@ fn a_long_input_is_processed_once_whichever_thread_does_it() {
     assert!(sandbox.read("out.csv") == expected, "the output differs");
     assert_eq!(sandbox.read("rejects.csv").lines().count(), 1 + 6);
 }
+
+#[test]
+fn a_key_that_a_program_answers_twice_makes_the_item_invalid() {
+    let sandbox = chunk_job(&[READ, r#"process: [run: [sed, -u, '2s/}/,"N":7}/']]"#, WRITE]);
+    sandbox.write("in.csv", "n\n1\n2\n");
+    let failed = sandbox.run(&[], 1);
+    assert_mentions(failed.message(), &["line 3", "`N` is repeated"]);
+    assert_eq!(failed.step("load")["error_kind"], "invalid");
+}

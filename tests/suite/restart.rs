@@ -350,3 +350,33 @@ fn renaming_a_step_that_wrote_rows_needs_force_and_abandon_reaches_a_child() {
     sandbox.cli(&["abandon", "job"], 0);
     assert_eq!(sandbox.json(&["show", "child"], 0)["status"], "ABANDONED");
 }
+
+#[test]
+fn a_step_that_wrote_rows_needs_force_wherever_it_would_get_a_new_record() {
+    let body = "chunk: {size: 2, read: {range: {from: 1, to: 4}}, process: [{validate: {late: n < 4}}], \
+                write: [{sql: {db: t.db, table: t, create: true}}]}";
+    let plain = format!("{{id: load, {body}}}");
+    let partitioned = format!("{{id: all, partition: {{list: [name: a]}}, flow_step: [{plain}]}}");
+    let wrapped = format!("{{id: load, flow_step: [{{id: inner, {body}}}]}}");
+    let cases =
+        [(&plain, &partitioned, "`partition`"), (&partitioned, &plain, "`partition`"), (&plain, &wrapped, "body")];
+    each(cases, |(old, new, change)| {
+        let sandbox = steps_job(&[old]);
+        sandbox.run(&[], 1);
+        edit(&sandbox, "job.yaml", old, &new.replace("n < 4", "n < 5"));
+        assert_mentions(&sandbox.cli(&["restart", "job"], 6).stderr, &["`load`", change, "--force"]);
+        assert_eq!(sandbox.sqlite("t.db", "SELECT count(*) FROM t"), "2");
+        sandbox.restart(&["--force"], 0);
+    });
+}
+
+#[test]
+fn an_abandoned_child_leads_to_starting_its_step_again() {
+    let sandbox = steps_job(&["{id: sub, job: {file: child.yaml}}"]);
+    sandbox.write("child.yaml", format!("name: child\nsteps: [{NEEDS_FILE}]"));
+    sandbox.run(&[], 1);
+    sandbox.cli(&["abandon", "child"], 0);
+    sandbox.write("ready", "");
+    assert_mentions(&sandbox.cli(&["restart", "job"], 1).stderr, &["was abandoned", "--from sub"]);
+    sandbox.restart(&["--from", "sub"], 0);
+}

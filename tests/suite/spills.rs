@@ -199,3 +199,17 @@ fn partitions_spill_apart_and_restart_here_or_remotely() {
         assert_eq!(litter(&sandbox), [""; 0]);
     });
 }
+
+#[test]
+fn a_profile_value_that_spilled_work_has_used_may_not_change() {
+    let mut sandbox = job();
+    edit(&sandbox, "job.yaml", "params.factor", "profile.factor");
+    sandbox.write("job.yaml", sandbox.read("job.yaml") + "profiles: {dev: {factor: 2}}\n");
+    sandbox.env.push(("BATCH_TUI_PROFILE".into(), "dev".into()));
+    sandbox.run(&[], 1);
+    edit(&sandbox, "job.yaml", "{factor: 2}", "{factor: 3}");
+    assert_mentions(sandbox.restart(&["bad=0"], 1).message(), &["changed"]);
+    edit(&sandbox, "job.yaml", "{factor: 3}", "{factor: 2}");
+    sandbox.restart(&["bad=0"], 0);
+    assert!(sandbox.read("out.csv") == output_with("old"));
+}

@@ -188,3 +188,14 @@ fn a_second_signal_ends_a_run_whose_repository_is_locked() {
     sandbox.write("go", "");
     sandbox.restart(&[], 0);
 }
+
+#[test]
+fn move_refuses_a_destination_that_is_no_folder() {
+    each([("''", "`to` is empty"), ("old.csv", "a new name in `as`")], |(to, words)| {
+        let sandbox = steps_job(&[&format!("{{id: away, move: {{from: in/a.csv, to: {to}}}}}")]);
+        sandbox.write("in/a.csv", "new");
+        sandbox.write("old.csv", "old");
+        assert_mentions(sandbox.run(&[], 1).message(), &[words]);
+        assert_eq!([sandbox.read("in/a.csv"), sandbox.read("old.csv")], ["new", "old"]);
+    });
+}

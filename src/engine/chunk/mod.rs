@@ -24,3 +24,4 @@ mod workers;
 
 pub(super) use guards::Needs;
 pub(super) use start::{claim, fixed_targets, release_claims, run};
+pub(super) use tally::add_to_sum;

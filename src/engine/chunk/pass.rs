@@ -207,19 +207,21 @@ fn bind(transactor: &mut Transactor, chunk: &Chunk, fields: &Fields) -> Result<A
     if from.fields.as_ref().is_some_and(|before| *before != names) {
         return Err(changed("the output fields have"));
     }
-    transactor.sinks.iter_mut().try_for_each(|sink| sink.open(fields, from))?;
+    let (context, mut tries) = (transactor.ledger.context, transactor.tries);
+    let opened = transactor.sinks.iter_mut().try_for_each(|sink| tries.persist(context, || sink.open(fields, from)));
+    transactor.ledger.count_retries(tries.used);
+    opened?;
     transactor.written_fields = writes.then_some(names);
     Ok(Arc::new(router))
 }
 
 impl RunningPass<'_, '_> {
     fn open(&mut self) -> Result<Arc<Workshop>> {
-        self.pipeline.open()?;
-        self.router = self
-            .pipeline
-            .output()
-            .map(|fields| bind(&mut self.committer.transactor, self.chunk, fields))
-            .transpose()?;
+        let (transactor, mut retries) = (&mut self.committer.transactor, 0);
+        let opened = self.pipeline.open(&mut transactor.tries.for_each_call(self.context, &mut retries));
+        transactor.ledger.count_retries(retries);
+        opened?;
+        self.router = self.pipeline.output().map(|fields| bind(transactor, self.chunk, fields)).transpose()?;
         let shared = self.pipeline.share().zip(self.router.clone()).filter(|_| !self.manner.is_chunk_by_chunk);
         let workshop = Arc::new(Workshop::new(shared.map(|(stages, router)| PurePlan { stages, router })));
         self.committer.workshop = Some(workshop.clone());
@@ -300,21 +302,18 @@ impl RunningPass<'_, '_> {
         let end =
             self.committer.held.counter.end_of_open_chunk(&cursor.frame, cursor.record).min(cursor.frame.records.len());
         let (transactor, context, chunk) = (&mut self.committer.transactor, self.context, self.chunk);
-        let (all_tries, mut tries, mut retries) = (transactor.tries, transactor.tries, 0);
-        let mut retry = |error: Error, earlier_tries: u64| {
-            if earlier_tries == 0 {
-                tries = all_tries;
-            }
-            tries.wait(error, context).map(|()| retries += 1)
-        };
-        let mut work = InOrder {
-            pipeline: &mut self.pipeline,
-            router: &mut self.router,
-            bind: &mut |fields| bind(transactor, chunk, fields),
-            retry: &mut retry,
-            stop: context.stop.patient(),
-        };
-        let batch = cursor.next_batch(end, Default::default(), &mut work);
+        let (tries, mut retries) = (transactor.tries, 0);
+        let batch = cursor.next_batch(
+            end,
+            Default::default(),
+            &mut InOrder {
+                pipeline: &mut self.pipeline,
+                router: &mut self.router,
+                bind: &mut |fields| bind(transactor, chunk, fields),
+                retry: &mut tries.for_each_call(context, &mut retries),
+                stop: context.stop.patient(),
+            },
+        );
         transactor.ledger.count_retries(retries);
         batch
     }

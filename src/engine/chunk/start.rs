@@ -1,6 +1,6 @@
 //! A chunk step from its checkpoint to its published files.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::path::PathBuf;
 
 use super::{
     commit::{Fingerprints, StepCheckpoint},
@@ -25,6 +25,7 @@ use crate::{
         publication::{Publication, Scratch, anchor},
         retry::Tries,
         tasklet::refuse_remote_sqlite,
+        threads::thread_count,
     },
     expr::Templated,
     item::{
@@ -34,7 +35,6 @@ use crate::{
     },
 };
 
-const MAX_THREADS: usize = 1000;
 /// About what the frames and batches that keep one worker busy can take.
 const MEMORY_FOR_A_THREAD: usize = 4 << 20;
 
@@ -157,11 +157,7 @@ fn pass_options<'a>(
     token: &str,
     context: &StepContext,
 ) -> Result<PassOptions<'a>> {
-    let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let threads = Templated::optional(&chunk.threads, context.scope())?.map_or_else(cores, NonZeroUsize::get);
-    if threads > MAX_THREADS {
-        return Err(Error::fatal(format_args!("`threads` is {threads}, but a step can have at most {MAX_THREADS}")));
-    }
+    let threads = thread_count(&chunk.threads, context.scope())?;
     let memory = chunk.memory(context.scope())?;
     let own_folder = format!("batch-tui-{token}");
     let scratch = match &chunk.scratch {

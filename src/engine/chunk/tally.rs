@@ -15,14 +15,19 @@ use crate::{
 const RECORDED_SKIPS: u64 = 1000;
 const RECORDED_CHARACTERS: usize = 10_000;
 
+/// A sum that outgrows an int goes on as a decimal.
+#[inline]
+pub(in crate::engine) fn add_to_sum(sum: &Value, term: &Value) -> Result<Value<'static>> {
+    add(sum, term).or_else(|_| add(&sum.as_decimal().into(), term))
+}
+
 /// The sums after the portion. They are added in input order, so they don't depend on the threads.
 pub(super) fn add_up(portion: &Portion, names: &[String], before: &Context) -> Result<Context> {
     let mut totals: Vec<Value> = names.iter().map(|name| before.get_or_null(name)).collect();
     for slice in portion.slices() {
         for term in slice.batch.rows.routed.terms(slice.rows).iter().filter(|term| slice.batch.is_kept(term.row)) {
             let total = &mut totals[term.sum];
-            let added = add(total, &term.value).or_else(|_| add(&total.as_decimal().into(), &term.value));
-            *total = added.map_err(|error| {
+            *total = add_to_sum(total, &term.value).map_err(|error| {
                 let error = error.with_kind(ErrorKind::Fatal).at(format_args!("the sum `{}`", names[term.sum]));
                 error.at_line(slice.batch.place(term.row))
             })?;

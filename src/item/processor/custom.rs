@@ -3,7 +3,7 @@
 use super::stage::{Effect, OrderedStage};
 use crate::{
     domain::{Result, Value},
-    item::{Checkpoint, Fields, ItemMut, RowMut, StepContext, cursor::Offspring},
+    item::{Checkpoint, Fields, ItemMut, RowMut, StepContext, cell::Cell, cursor::Offspring},
 };
 
 /// What a processor decides about an item.
@@ -37,7 +37,7 @@ pub trait ItemProcessor: Send {
         Ok(())
     }
 
-    /// After a transient error it is called again with the same item.
+    /// After a transient error it is called again with the item as it first came.
     fn process(&mut self, item: &mut ItemMut<'_>) -> Result<Verdict>;
 
     /// The state to store with the chunk that is about to commit.
@@ -51,12 +51,24 @@ pub trait ItemProcessor: Send {
     }
 }
 
-pub(super) struct Custom(pub Box<dyn ItemProcessor>);
+pub(super) struct Custom {
+    processor: Box<dyn ItemProcessor>,
+    /// The item as it came, since a call may change it and then ask to be made again.
+    untouched: Vec<Cell>,
+}
+
+impl Custom {
+    pub fn new(processor: Box<dyn ItemProcessor>) -> Self {
+        Self { processor, untouched: Vec::new() }
+    }
+}
 
 impl OrderedStage for Custom {
     fn apply(&mut self, row: &mut RowMut, fields: &mut Fields) -> Result<Effect> {
         let mut emitted = Vec::new();
-        let verdict = self.0.process(&mut ItemMut::new(row, fields, &mut emitted))?;
+        row.row().cells().clone_into(&mut self.untouched);
+        let verdict = self.processor.process(&mut ItemMut::new(row, fields, &mut emitted));
+        let verdict = verdict.inspect_err(|_| row.restore(&self.untouched))?;
         match verdict {
             Verdict::Keep if emitted.is_empty() => return Ok(Effect::Keep),
             Verdict::Filter if emitted.is_empty() => return Ok(Effect::Filter),
@@ -67,11 +79,11 @@ impl OrderedStage for Custom {
     }
 
     fn checkpoint(&mut self) -> Result<Option<Checkpoint>> {
-        self.0.checkpoint().map(Some)
+        self.processor.checkpoint().map(Some)
     }
 
     fn close(&mut self) -> Result<()> {
-        self.0.close()
+        self.processor.close()
     }
 }
 

@@ -99,7 +99,7 @@ impl Processor {
             Self::Use(component) => {
                 let mut processor: Box<dyn ItemProcessor> = step.build(*component)?;
                 processor.open(step, fields, checkpoint)?;
-                Stage::Ordered(Box::new(Custom(processor)))
+                Stage::Ordered(Box::new(Custom::new(processor)))
             }
             Self::Distinct(_) | Self::Sort(_) | Self::Group(_) | Self::Join(_) | Self::Changes(_) => {
                 return Err(Error::fatal("a blocking processor stands between passes, not in one"));

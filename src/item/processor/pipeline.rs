@@ -46,7 +46,7 @@ pub(crate) struct Pipeline<'a> {
     checkpoints: Checkpoints,
 }
 
-/// Waits after a transient error, or gives it back. The number counts one item's tries at one stage, from 0.
+/// Waits after a transient error, or gives it back. The number counts the tries of one call, from 0.
 pub(crate) type Retry<'r> = &'r mut dyn FnMut(Error, u64) -> Result<()>;
 
 impl<'a> Pipeline<'a> {
@@ -55,11 +55,20 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Opens every processor whose fields are known.
-    pub fn open(&mut self) -> Result<()> {
+    pub fn open(&mut self, retry: Retry) -> Result<()> {
+        let mut tries = 0;
         while let Some(Listed { options, key }) = self.unopened.front().filter(|_| !self.fields.provisional) {
             let (checkpoint, mut fields) =
                 (self.checkpoints.get(key).cloned().unwrap_or_default(), self.fields.clone());
-            let opened = options.open(&self.step, &mut fields, &checkpoint)?;
+            let opened = match options.open(&self.step, &mut fields, &checkpoint) {
+                Err(error) if error.kind() == ErrorKind::Transient => {
+                    retry(error, tries)?;
+                    tries += 1;
+                    continue;
+                }
+                opened => opened?,
+            };
+            tries = 0;
             self.stages.extend(opened.map(|stage| OpenStage { key: key.clone(), stage, fields: fields.clone() }));
             self.unopened.pop_front();
             self.fields = fields;
@@ -86,7 +95,7 @@ impl<'a> Pipeline<'a> {
     pub fn guess_output(&mut self) -> Option<&Fields> {
         while self.output().is_none() {
             self.fields.provisional = false;
-            self.open().ok()?;
+            self.open(&mut |error, _| Err(error)).ok()?;
         }
         self.output()
     }
@@ -101,7 +110,7 @@ impl<'a> Pipeline<'a> {
             };
             if was_provisional && !fields.provisional {
                 self.fields = fields.clone();
-                self.open()?;
+                self.open(retry)?;
             }
             match settle(applied, at) {
                 Ok(Some(processed)) => return Ok(processed),

@@ -100,6 +100,7 @@ impl OrderedStage for Program {
         if self.output.is_none() {
             self.fix_fields(entries.iter().map(|(key, _)| key.to_string()).collect(), fields)?;
         }
+        let mut is_answered = vec![false; fields.width()];
         for (key, value) in entries {
             let Some(slot) = fields.find(&key).map(|field| field.slot) else {
                 return Err(match self.has_answered {
@@ -111,6 +112,9 @@ impl OrderedStage for Program {
                     }
                 });
             };
+            if std::mem::replace(&mut is_answered[slot], true) {
+                return Err(Error::invalid(format_args!("the key `{key}` is repeated in the program's answer")));
+            }
             row.set(slot, &self.with_sent_type(&key, value, row));
         }
         self.has_answered = true;
