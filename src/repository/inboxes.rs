@@ -7,8 +7,8 @@ use crate::domain::{Result, now, stamp};
 
 /// One inbox step of one instance.
 pub(crate) struct InboxKey {
-    /// What an inbox's memory is kept under.
-    pub job: String,
+    /// The job in its profile, under which an inbox's memory is kept.
+    pub track: String,
     pub step_id: String,
     pub instance_id: i64,
     /// As it is recorded, which within partitions is more than its id.
@@ -90,11 +90,14 @@ impl Tables<'_> {
             job_of("inbox_file.job_instance_id"),
             job_of("?3")
         );
-        let holder = self.holder(&condition, (path_hash, &inbox.job, inbox.instance_id))?;
+        let holder = self.holder(&condition, (path_hash, &inbox.track, inbox.instance_id))?;
         if holder.is_none() {
             let sql = "INSERT INTO inbox_file (job_instance_id, step_name, path_hash, job_name, step_id, file_name)
                        VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
-            self.execute(sql, (inbox.instance_id, &inbox.step_name, path_hash, &inbox.job, &inbox.step_id, file_name))?;
+            self.execute(
+                sql,
+                (inbox.instance_id, &inbox.step_name, path_hash, &inbox.track, &inbox.step_id, file_name),
+            )?;
         }
         Ok(holder)
     }
@@ -120,18 +123,18 @@ impl Tables<'_> {
     /// Another file with this content, which the step has begun to load and not finished.
     pub fn unfinished_twin(&self, inbox: &InboxKey, path_hash: &str, digest: &str) -> Result<Option<Holder>> {
         let condition = format!("digest = ?4 AND job_name = ?5 AND step_id = ?6 AND NOT ({OWN_FILE})");
-        self.holder(&condition, (inbox.instance_id, &inbox.step_name, path_hash, digest, &inbox.job, &inbox.step_id))
+        self.holder(&condition, (inbox.instance_id, &inbox.step_name, path_hash, digest, &inbox.track, &inbox.step_id))
     }
 
     /// The name under which the step first took this content.
     pub fn taken_as(&self, inbox: &InboxKey, digest: &str) -> Result<Option<String>> {
         let sql = "SELECT file_name FROM inbox_content WHERE job_name = ?1 AND step_id = ?2 AND digest = ?3";
-        self.first(sql, (&inbox.job, &inbox.step_id, digest), scalar)
+        self.first(sql, (&inbox.track, &inbox.step_id, digest), scalar)
     }
 
     pub fn remember_content(&self, inbox: &InboxKey, digest: &str, file_name: &str) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO inbox_content VALUES (?1, ?2, ?3, ?4, ?5)";
-        self.execute(sql, (&inbox.job, &inbox.step_id, digest, file_name, stamp(now()))).map(drop)
+        self.execute(sql, (&inbox.track, &inbox.step_id, digest, file_name, stamp(now()))).map(drop)
     }
 
     /// Lets a step's end be recorded again, by the process that has just recorded it.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     domain::{At, Error, Result},
-    expr::Templated,
+    expr::{Name, Template, TemplatePart, Templated},
     item::StepContext,
     store::{self, Stores},
 };
@@ -42,6 +42,8 @@ pub(crate) struct Folders {
     pub done: PathBuf,
     pub bad: Option<PathBuf>,
     pub duplicate: Option<PathBuf>,
+    /// Those of the three that may be others in the next run, each with its key.
+    changing: Vec<(&'static str, PathBuf)>,
 }
 
 impl InboxOptions {
@@ -49,10 +51,14 @@ impl InboxOptions {
         let (scope, stores) = (step.scope(), step.stores());
         let glob = self.files.get(scope)?;
         let inbox = stores.locate_writable(&glob)?.parent().map(store::real_path);
-        let folder = |key: &str, written: &Templated<String>| {
+        let mut changing = Vec::new();
+        let mut folder = |key: &'static str, written: &Templated<String>| {
             let folder = store::real_path(&stores.locate_writable(&written.get(scope)?).at(format_args!("`{key}`"))?);
             if inbox.as_ref() == Some(&folder) {
                 return Err(Error::fatal(format_args!("`{key}` is the inbox itself")).hint("give it another folder"));
+            }
+            if changes_between_runs(written.template(), self.files.template()) {
+                changing.push((key, folder.clone()));
             }
             Ok(folder)
         };
@@ -62,18 +68,68 @@ impl InboxOptions {
             bad: self.bad.as_ref().map(|bad| folder("bad", bad)).transpose()?,
             duplicate: self.duplicate.as_ref().map(|duplicate| folder("duplicate", duplicate)).transpose()?,
             glob,
+            changing,
         })
     }
+}
+
+/// As `done/${{ current_date }}` does. A template at the start names a place, and one that the glob shares moves both.
+fn changes_between_runs(folder: &Template, glob: &Template) -> bool {
+    let changes = |name: &Name| {
+        !matches!(name, Name::Profile(_) | Name::Env(_) | Name::Secret(_) | Name::Job) && !glob.uses(|its| its == name)
+    };
+    let mut parts = folder.parts().iter().filter(|part| !matches!(part, TemplatePart::Text(text) if text.is_empty()));
+    parts.next();
+    parts.any(|part| matches!(part, TemplatePart::Expression(expression) if expression.uses(&changes)))
 }
 
 impl Folders {
     /// In name order, without those that have been put away: a glob such as `in/**/*.csv` may reach them.
     pub fn settled_files(&self, stores: &Stores) -> Result<Vec<PathBuf>> {
+        self.files_unchanged_for(self.settle, stores)
+    }
+
+    fn files_unchanged_for(&self, time: Duration, stores: &Stores) -> Result<Vec<PathBuf>> {
         let away: HashSet<&Path> =
             [&self.done].into_iter().chain(&self.bad).chain(&self.duplicate).map(|it| &**it).collect();
         let is_put_away = |file: &Path| file.parent().is_some_and(|folder| away.contains(&*store::real_path(folder)));
-        let mut files = stores.settled(&self.glob, self.settle)?;
+        let mut files = stores.settled(&self.glob, time)?;
         files.retain(|file| !is_put_away(file));
         Ok(files)
+    }
+
+    /// The glob passes over this run's folders only, so a later run would load `file` again from one that changes.
+    pub fn check_stays_away(&self, file: &Path, step: &StepContext) -> Result<()> {
+        let located = step.stores().locate(&self.glob)?;
+        let glob = if store::is_url(&located) { located.to_string_lossy() } else { self.glob.as_str().into() };
+        let name = file.file_name().unwrap_or_default();
+        match self.changing.iter().find(|(_, folder)| store::would_match(step.folder(), &glob, &folder.join(name))) {
+            Some((key, _)) => Err(Error::fatal(format_args!(
+                "`{key}` changes from run to run and `files` reaches into it, so its files would be taken again"
+            ))
+            .hint("move it out of the inbox, or narrow `files`")),
+            None => Ok(()),
+        }
+    }
+
+    /// Why no file has settled, unless the inbox is simply empty.
+    pub fn why_none(&self, stores: &Stores) -> Result<Option<String>> {
+        let glob = stores.locate(&self.glob)?;
+        if !store::is_url(&glob) {
+            if glob.is_dir() {
+                let folder = stores.shown(glob.components().as_path());
+                return Ok(Some(format!("`files` names the folder {folder}; write {folder}/* for the files in it")));
+            }
+            let folder = glob.ancestors().skip(1).find(|above| !store::is_glob(&stores.shown(above)));
+            if let Some(missing) = folder.filter(|folder| !folder.exists()) {
+                return Ok(Some(format!("the inbox's folder {} is not there", stores.shown(missing))));
+            }
+        }
+        let arriving =
+            if self.settle.is_zero() { Vec::new() } else { self.files_unchanged_for(Duration::ZERO, stores)? };
+        Ok(arriving.first().map(|file| {
+            let (file, settle) = (stores.shown(file), humantime::format_duration(self.settle));
+            format!("no file has settled: {file} is left until it has been unchanged for {settle}")
+        }))
     }
 }

@@ -311,3 +311,29 @@ fn an_inbox_that_cannot_work_is_refused() {
     )]);
     assert_mentions(&sandbox.cli(&["validate", "job.yaml"], 2).stderr, &["inside a remote partition"]);
 }
+
+#[test]
+fn a_folder_that_changes_between_runs_must_lie_outside_the_glob() {
+    let sandbox = inbox("done: 'in/done/${{ job.execution_id }}'", &load(""));
+    edit(&sandbox, "job.yaml", "in/*", "in/**/*.csv");
+    arrive(&sandbox, "a.csv", "n\n1\n");
+    assert_mentions(sandbox.run(&[], 1).message(), &["`done` changes from run to run"]);
+    edit(&sandbox, "job.yaml", "in/**/*.csv", "in/*.csv");
+    sandbox.restart(&[], 0);
+    assert_eq!(outcomes(&sandbox.run(&[], 0)), "NO_DATA");
+    assert_eq!((&*loaded(&sandbox), &*places(&sandbox)), ("1", "in/done/2/a.csv"));
+}
+
+#[test]
+fn a_run_says_why_it_loads_nothing_unless_the_inbox_is_empty() {
+    let sandbox = inbox(&format!("{FOLDERS}, settle: 5m"), &load(""));
+    let said = || sandbox.cli(&["run", "job.yaml"], 0).stderr;
+    assert_mentions(&said(), &["warning", "the inbox's folder in is not there"]);
+    sandbox.write("in/a.csv", "n\n");
+    assert_mentions(&said(), &["warning", "in/a.csv is left until it has been unchanged for 5m"]);
+    arrive(&sandbox, "a.csv", "n\nx\n");
+    assert_mentions(&said(), &["warning", "a.csv is rejected", "line 2", "'x'"]);
+    assert!(!said().contains("warning"));
+    edit(&sandbox, "job.yaml", "in/*", "in/");
+    assert_mentions(&said(), &["warning", "write in/*"]);
+}

@@ -39,7 +39,7 @@ impl<'a> Inbox<'a> {
         let run = &whole.place.run;
         let host = run.host.as_ref().ok_or_else(|| Error::fatal("an inbox can't be inside a remote partition"))?;
         let key = InboxKey {
-            job: run.facts.track.clone(),
+            track: run.facts.track.clone(),
             step_id: element.id.clone(),
             instance_id: run.facts.instance_id,
             step_name: whole.name.clone(),

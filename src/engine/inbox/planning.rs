@@ -50,6 +50,10 @@ impl Inbox<'_> {
     /// What can't be in this plan waits, since refusing the plan would stop the inbox for good.
     fn candidates(&self) -> Result<Vec<PathBuf>> {
         let (mut files, mut names) = (self.folders.settled_files(&self.stores)?, HashSet::new());
+        match files.first() {
+            Some(file) => self.folders.check_stays_away(file, self.context)?,
+            None => self.folders.why_none(&self.stores)?.into_iter().for_each(|reason| self.context.warn(reason)),
+        }
         files.retain(|file| {
             let reason = match file.to_str() {
                 None => "its name is not UTF-8; rename it",

@@ -126,6 +126,8 @@ impl Inbox<'_> {
         crash_point("inbox-rejecting");
         self.save(file, &HeldFile { fate: Fate::Rejected, ..held }, Durability::Buffered)?;
         self.repository.write(Durability::Buffered, |tables| tables.reopen_step(record.id))?;
+        let cause = record.exit_message.as_deref().unwrap_or_default();
+        self.context.warn(format_args!("{} is rejected: {cause}", file.name));
         let rejected = completed(REJECTED, record.exit_message.clone());
         attempt.update(|own| *own = record);
         self.end_unloaded(attempt, &rejected);
