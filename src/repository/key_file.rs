@@ -8,7 +8,7 @@ use std::{
 
 use super::Tables;
 use crate::{
-    domain::{At, Result, SealingKey},
+    domain::{At, Error, Result, SealingKey},
     store::sync_folder_of,
 };
 
@@ -24,6 +24,11 @@ impl Tables<'_> {
             return Ok(key);
         }
         let key = SealingKey::default();
+        // No crash leaves a longer file. It may be the key with a line break after it, so it is not replaced.
+        if fs::metadata(self.key_file).is_ok_and(|found| found.len() > key.0.len() as u64) {
+            return Err(Error::fatal(format_args!("{} is too long for a key", self.key_file.display()))
+                .hint(format_args!("put back its {} bytes as they were, or remove it to get a new key", key.0.len())));
+        }
         let store = || {
             let mut file =
                 OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(self.key_file)?;
@@ -34,7 +39,7 @@ impl Tables<'_> {
         store().at(self.key_file.display()).map(|()| key)
     }
 
-    /// A file of another length is from a crash before anything was sealed with it.
+    /// A shorter file is from a crash before anything was sealed with it.
     fn stored_key(&self) -> Result<Option<SealingKey>> {
         match fs::read(self.key_file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -72,6 +72,10 @@ fn without_its_key_a_checkpoint_is_refused_and_kept() {
     let key = fs::read(sandbox.path("state/repository.db-key")).unwrap();
     fs::remove_file(sandbox.path("state/repository.db-key")).unwrap();
     assert_mentions(sandbox.restart(&["bad=0"], 1).message(), &["PW", "-key file"]);
+    let with_line_break = [&key[..], b"\n"].concat();
+    sandbox.write("state/repository.db-key", &with_line_break);
+    assert_mentions(&sandbox.cli(&["restart", "job", "bad=0"], 1).stderr, &["too long for a key"]);
+    assert_eq!(fs::read(sandbox.path("state/repository.db-key")).unwrap(), with_line_break);
     sandbox.write("state/repository.db-key", key);
     sandbox.restart(&["bad=0"], 0);
     assert_eq!(sandbox.read("tulip.csv"), "n\n1\n2\n3\n4\n5\n");

@@ -10,6 +10,8 @@ use ring::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::domain::text::hex;
+
 /// The default is a new random key.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SealingKey(pub [u8; 32]);
@@ -27,13 +29,13 @@ impl SealingKey {
         self.cipher()
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
             .expect("a text is shorter than 256 GB");
-        nonce.iter().chain(&bytes).map(|byte| format!("{byte:02x}")).collect()
+        hex(&nonce) + &hex(&bytes)
     }
 
     /// None if another key encrypted it, or if it was altered.
-    pub(super) fn decrypt(&self, hex: &str) -> Option<String> {
-        let byte = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
-        let mut bytes: Vec<u8> = (0..hex.len()).step_by(2).map(byte).collect::<Option<_>>()?;
+    pub(super) fn decrypt(&self, digits: &str) -> Option<String> {
+        let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
+        let mut bytes: Vec<u8> = (0..digits.len()).step_by(2).map(byte).collect::<Option<_>>()?;
         let (nonce, encrypted) = bytes.split_first_chunk_mut()?;
         let text = self.cipher().open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), encrypted).ok()?;
         String::from_utf8(text.to_vec()).ok()
