@@ -23,7 +23,7 @@ pub(super) fn run(session: &Session, options: &BackfillOptions) -> CommandResult
     let backfill = Backfill::new(&job, options.from, options.to, now()).map_err(OperatorError::invalid)?;
     let given = Given::here(options.params.params.clone(), &session.profile);
     job.track(given.profile.name()).map_err(OperatorError::invalid)?;
-    job.params.check_names(&given.values).map_err(OperatorError::invalid)?;
+    backfill.check_given(&given).map_err(OperatorError::invalid)?;
     let operator = launching::stoppable_operator(session, options.detached)?;
     if backfill.slots.is_empty() {
         note(format!("{} has no slot from {} to {}", job.outline.name, options.from, options.to));

@@ -112,6 +112,10 @@ impl Param {
     pub fn is_required(&self) -> bool {
         self.default.is_none() && !self.increment
     }
+
+    fn default_uses(&self, is_wanted: impl Fn(&Name) -> bool) -> bool {
+        self.default.as_ref().is_some_and(|default| default.template().uses(is_wanted))
+    }
 }
 
 #[derive(Default)]
@@ -203,13 +207,27 @@ impl Params {
                 Name::Param(other) => found.contains(&other.as_str()),
                 other => matches!(other, Name::Profile(_)),
             };
-            let is_next = |(name, param): &(&String, &Param)| {
-                !found.contains(&name.as_str())
-                    && param.default.iter().any(|default| default.template().uses(is_source))
-            };
+            let is_next =
+                |(name, param): &(&String, &Param)| !found.contains(&name.as_str()) && param.default_uses(is_source);
             let Some((name, _)) = self.0.iter().find(is_next) else { return found };
             found.push(name);
         }
+    }
+
+    /// The given parameter that would have told slots apart, if no other identifying one is left to do so.
+    pub fn pinned_by(&self, given: &[(String, String)]) -> Option<&str> {
+        let is_given = |name: &str| given.iter().any(|(given, _)| given == name);
+        let is_clock = |name: &Name| matches!(name, Name::CurrentDate | Name::CurrentTimestamp);
+        let may_differ = |name: &Name| match name {
+            Name::Param(other) => !is_given(other),
+            other => is_clock(other) || matches!(other, Name::Previous(_) | Name::Profile(_)),
+        };
+        let (pinned, free): (Vec<_>, Vec<_>) =
+            self.0.iter().filter(|(_, param)| param.identifying).partition(|(name, _)| is_given(name));
+        if free.iter().any(|(_, param)| param.increment || param.default_uses(may_differ)) {
+            return None;
+        }
+        pinned.into_iter().find(|(_, param)| param.default_uses(is_clock)).map(|(name, _)| name.as_str())
     }
 
     pub fn identifying(&self) -> impl Iterator<Item = &str> {
@@ -231,14 +249,8 @@ impl Known<'_> {
     /// A default may use other parameters, whichever is declared first.
     fn fill_defaults(&mut self, mut waiting: Vec<(&String, &Param)>, folder: &Path) -> Result<()> {
         while !waiting.is_empty() {
-            let is_ready = |(_, param): &(&String, &Param)| {
-                let mut names = param
-                    .default
-                    .iter()
-                    .flat_map(|default| default.template().expressions())
-                    .flat_map(Expression::names);
-                names.all(|(name, _)| !matches!(name, Name::Param(other) if self.values.get(other).is_none()))
-            };
+            let is_unknown = |name: &Name| matches!(name, Name::Param(other) if self.values.get(other).is_none());
+            let is_ready = |(_, param): &(&String, &Param)| !param.default_uses(is_unknown);
             let (name, param) = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
             let text = Templated::optional(&param.default, self).map(Option::unwrap_or_default);
             let value = text.and_then(|text| param.kind().parse(&text, folder, self.zone()));

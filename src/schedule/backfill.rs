@@ -48,12 +48,26 @@ impl<'a> Backfill<'a> {
         Ok(Self { job, slots })
     }
 
+    /// Given the value that tells slots apart, one instance would stand for them all, and their work stay undone.
+    pub fn check_given(&self, given: &Given) -> Result<()> {
+        self.job.params.check_names(&given.values)?;
+        match self.job.params.pinned_by(&given.values).filter(|_| self.slots.len() > 1) {
+            Some(name) => Err(Error::fatal(format_args!(
+                "with `{name}` given, all {} slots have the same identifying values",
+                grouped(self.slots.len() as u64)
+            ))
+            .hint("leave it out, and each slot has its own")),
+            None => Ok(()),
+        }
+    }
+
     pub fn entry(&self, slot: Time, action: Action) -> Entry {
         Entry::new(&self.job.outline.name, self.job.zone, slot, action)
     }
 
     /// What would be done about one of the slots.
     pub fn foresee(&self, tables: &Tables, time: Time, given: &Given, rerun: bool) -> Result<Entry> {
+        self.check_given(given)?;
         let track = tables.track_name(&self.job.track(given.profile.name())?)?;
         let slot = tables.slot(&track, time)?.unwrap_or_default();
         let (status, execution_id) = match slot.status.of_execution() {

@@ -129,3 +129,18 @@ fn reuse_takes_a_complete_childs_exit_status_even_after_a_purge() {
     assert_eq!(sandbox.run(&[], 0).step("call")["exit_status"], "LOADED");
     assert_eq!(sandbox.read("calls"), "\n");
 }
+
+#[test]
+fn the_value_that_tells_slots_apart_can_be_given_for_one_slot_only() {
+    let sandbox = Sandbox::new();
+    let params = "params: {day: {type: date, default: '${{ current_date }}', identifying: true}, \
+                  region: {default: eu, identifying: true}}";
+    sandbox.scheduled("job", NIGHTLY, params, WORK);
+    let both_days = ["backfill", "jobs/job.yaml", "--from", "2025-03-01", "--to", "2025-03-02", "day=2025-03-01"];
+    assert_mentions(&sandbox.cli(&both_days, 2).stderr, &["`day`", "same identifying values"]);
+    assert_eq!(
+        sandbox.backfill("03-01", "03-02", &["region=us"], 0),
+        ["job 03-01 02:00 run COMPLETED", "job 03-02 02:00 run COMPLETED"]
+    );
+    assert_eq!(sandbox.backfill("03-03", "03-03", &["day=2025-01-01"], 0), ["job 03-03 02:00 run COMPLETED"]);
+}

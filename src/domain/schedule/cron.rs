@@ -81,6 +81,7 @@ impl FromStr for Cron {
                 ));
             }
         };
+        check_steps(&fields)?;
         let (hours, minutes) = (pattern.hours.values(), pattern.minutes.values());
         let cron = Self { source: fields.join(" "), pattern, hours, minutes };
         let has_day = NaiveDate::default().iter_days().take(CYCLE_DAYS).any(|day| cron.names_day(day));
@@ -94,6 +95,21 @@ impl FromStr for Cron {
 /// `5/15`, which many crons take for `5-59/15`, is allowed.
 fn parse(expression: &str) -> Option<CronPattern> {
     CronParser::builder().sloppy_ranges(true).build().parse(expression).ok().map(|cron| cron.pattern)
+}
+
+/// A step starts afresh in each hour or day, so `*/90` would silently mean every 60 minutes.
+fn check_steps(fields: &[&str]) -> Result<(), String> {
+    for (field, (count, unit, whole)) in fields.iter().zip([(60, "minutes", "hour"), (24, "hours", "day")]) {
+        let mut steps = field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok());
+        if let Some(step) = steps.find(|step| *step > count) {
+            return Err(format!(
+                "`{}` doesn't mean every {step} {unit}, as a step starts afresh in each {whole}; list the times, or \
+                 use a step of up to {count}",
+                excerpt(field)
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// croner doesn't say which field it refuses, so each is tried alone.
