@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -12,11 +11,10 @@ use super::{
     job::Job,
     registry::Registry,
     schedule::read_days,
+    small_file::{self, Unreadable},
     stored_copy::LostPasswords,
     yaml,
 };
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 impl Job {
     /// Reads and checks a job file, and looks for a cycle among the job files that it names.
@@ -54,35 +52,31 @@ impl Job {
 
     fn load_alone(file: &Path, registry: &Registry) -> Result<Self, Invalid> {
         let refuse = |fault: &dyn std::fmt::Display| Invalid::new(format!("error: {}: {fault}", file.display()));
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
         let at_start = |message: &str, hint: &str| {
             Diagnostic::error(Span::START, message).hint(hint).refuse(&file.display().to_string(), "")
         };
-        if read.map_err(|error| refuse(&error))? as u64 > MAX_FILE_BYTES {
-            return Err(at_start("the job file is over 1 MiB", "split it into child jobs, or use `partition`"));
-        }
-        let (source, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if is_malformed {
-            return Err(at_start("the job file isn't UTF-8", "save it with the encoding UTF-8"));
-        }
+        let source = small_file::read(file).map_err(|fault| match fault {
+            Unreadable::System(error) => refuse(&error),
+            Unreadable::TooLarge => {
+                at_start("the job file is over 1 MiB", "split it into child jobs, or use `partition`")
+            }
+            Unreadable::Malformed(_) => at_start("the job file isn't UTF-8", "save it with the encoding UTF-8"),
+        })?;
         // The file's own name is kept: a link's folder, not its target's, is the job's folder.
         let absolute = std::path::absolute(file).map_err(|error| refuse(&error))?;
         let folder = crate::store::real_path(absolute.parent().unwrap_or(&absolute));
-        assemble::job(
-            source.into_owned(),
-            folder.join(file.file_name().unwrap_or_default()),
-            &file.display().to_string(),
-            registry,
-        )?
-        .with_shared_profiles(file)
+        assemble::job(source, folder.join(file.file_name().unwrap_or_default()), &file.display().to_string(), registry)?
+            .with_shared_profiles(file)
     }
 
     fn with_shared_profiles(mut self, shown: &Path) -> Result<Self, Invalid> {
         let (Some(path), Some(written)) = (self.profiles_file(), &self.profiles.shared_file) else { return Ok(self) };
         let in_job = |faults| refuse(faults, &shown.display().to_string(), &self.source);
-        let source = read_small_file(&path).map_err(|error| {
-            let hint = "give the profiles, or a YAML file of them; its path starts at the job's folder";
+        let source = small_file::read(&path).map_err(|error| {
+            let hint = match error {
+                Unreadable::Malformed(_) => "save it with the encoding UTF-8",
+                _ => "give the profiles, or a YAML file of them; its path starts at the job's folder",
+            };
             in_job(vec![Diagnostic::error(written.span, format!("{}: {error}", written.value)).hint(hint)])
         })?;
         let (shown_file, mut faults) = (shown.with_file_name(&written.value), Vec::new());
@@ -109,19 +103,10 @@ impl Job {
     }
 }
 
-fn read_small_file(path: &Path) -> std::io::Result<String> {
-    let mut text = String::new();
-    if std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)? as u64 > MAX_FILE_BYTES {
-        return Err(std::io::Error::other("it is over 1 MiB"));
-    }
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
 /// False for YAML that has none of a job's main keys. What can't be read might be a job.
 pub(crate) fn is_meant_as_job(file: &Path) -> bool {
-    let mut bytes = Vec::new();
-    let _ = std::fs::File::open(file).and_then(|opened| opened.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-    let Ok(root) = yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0, &mut Vec::new()) else { return true };
+    let source = small_file::read_start(file).unwrap_or_default();
+    let Ok(root) = yaml::parse(&source, &mut Vec::new()) else { return true };
     root.is_blank() || ["name", "steps", "schedule"].iter().any(|key| root.get(key).is_some())
 }
 

@@ -18,6 +18,7 @@ mod registry;
 mod role;
 mod schedule;
 mod setting;
+mod small_file;
 mod stored_copy;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ use super::{
     diagnostic::{Diagnostic, Span},
     format::Located,
     params::Params,
-    yaml::{Node, Shape},
+    yaml::{Node, Shape, WRITE_A_MAP},
 };
 use crate::{
     domain::{
@@ -104,12 +104,16 @@ impl Profiles {
             let name = name_node.text().unwrap_or_default();
             let own_keys: BTreeSet<&str> = values.entries().iter().filter_map(|(key, _)| key.text()).collect();
             let refuse = |fault: String, hint: &str| Diagnostic::error(name_node.span, fault).hint(hint);
+            if name == "profiles" && values.entries().iter().any(|(_, value)| !value.entries().is_empty()) {
+                let hint = "remove this key: the names of the profiles stand at the top";
+                return vec![refuse("the profiles are one level too deep".into(), hint)];
+            }
             if !name.starts_with(char::is_alphanumeric)
                 || name.contains(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))
             {
                 faults.push(refuse(format!("`{name}` can't be a profile's name"), "use letters, digits, _, - and ."));
             } else if !matches!(values.shape, Shape::Map(_)) {
-                faults.push(refuse(format!("the profile `{name}` is not a map"), "write `key: value` lines below it"));
+                faults.push(refuse(format!("the profile `{name}` is not a map"), WRITE_A_MAP));
             } else if own_keys.len() < all_keys.len() {
                 let missing = listing(all_keys.difference(&own_keys).copied().take(20));
                 faults.push(refuse(

@@ -13,7 +13,7 @@ use super::{
     diagnostic::{Diagnostic, Span},
     role::Role,
     setting::{Bare, Setting},
-    yaml::{BARE_BAR, COMMA_IN_FLOW, Node, Shape},
+    yaml::{BARE_BAR, COMMA_IN_FLOW, Node, Shape, WRITE_A_MAP},
 };
 use crate::{
     domain::text::{listing, suggest},
@@ -113,7 +113,7 @@ impl<'a> NodeReader<'a> {
         };
         let advice = match wanted {
             "a list" => "start each item with `- `",
-            "a map" => "write `key: value` lines below it",
+            "a map" => WRITE_A_MAP,
             _ => "check the quotes and the indentation",
         };
         Diagnostic::error(self.node.span, format!("expected {wanted}, found {found}"))
@@ -355,6 +355,12 @@ impl<'de> Deserializer<'de> for NodeReader<'_> {
         }
         if fields.contains(&"partition") {
             self.setting.in_partitioned_step = self.node.get("partition").is_some();
+        }
+        if let Some(first) = fields.iter().find(|field| **field != BODY)
+            && self.node.text().is_some()
+            && self.trap().is_none()
+        {
+            self.entries().map_err(|error| error.hint(format!("{WRITE_A_MAP}, such as `{first}: ...`")))?;
         }
         let is_own = |(key, _): &&(Node, Node)| key.text().is_some_and(|key| key != BODY && fields.contains(&key));
         let (own, others): (Vec<_>, Vec<_>) = self.entries()?.iter().partition(is_own);

@@ -1,6 +1,6 @@
 //! The `schedule` key, from the way it is written to a checked schedule.
 
-use std::{borrow::Cow, collections::BTreeSet, fmt, io::Read, path::Path, time::Duration};
+use std::{borrow::Cow, collections::BTreeSet, fmt, path::Path, time::Duration};
 
 use chrono::NaiveDate;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -13,6 +13,7 @@ use super::{
     diagnostic::{Diagnostic, Span},
     format::Located,
     params::{Param, Params},
+    small_file,
     yaml::Node,
 };
 use crate::{
@@ -26,7 +27,6 @@ use crate::{
 
 const RESTART_AFTER: Duration = Duration::from_secs(60);
 const LONGEST: Duration = Duration::from_secs(36_525 * 86_400);
-const MAX_EXCEPT_BYTES: u64 = 1 << 20;
 
 /// When `due` and `scheduler` run the job.
 #[derive(Deserialize, JsonSchema)]
@@ -144,14 +144,8 @@ pub(super) fn unused_on_late(file: &Node, schedule: Option<&Schedule>) -> Option
 
 /// One date on each line. Blank lines are passed over, and so is what follows a `#`.
 pub(super) fn read_days(file: &Path) -> Result<BTreeSet<NaiveDate>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(file)
-        .and_then(|opened| opened.take(MAX_EXCEPT_BYTES + 1).read_to_end(&mut bytes))
+    let text = small_file::read_leniently(file)
         .map_err(|error| Error::fatal(error).hint("give a list of dates, or a file with one on each line"))?;
-    if bytes.len() as u64 > MAX_EXCEPT_BYTES {
-        return Err(Error::fatal("it is over 1 MiB"));
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let text = text.replace("\r\n", "\n");
     let lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default().trim()));
     let day = |(number, line)| parse_day(line).map_err(Error::fatal).at(format_args!("line {number}"));

@@ -221,6 +221,7 @@ const TEMPLATE_IN_FLOW: &str =
     "inside {...} or [...], a value with ${{ }} needs double quotes around it; or use block style";
 pub(super) const COMMA_IN_FLOW: &str =
     "inside {...} or [...], a comma ends the value; put the value in double quotes, or use block style";
+pub(super) const WRITE_A_MAP: &str = "write `key: value` lines below it";
 pub(super) const BARE_BAR: &str = "a bare | or > starts a block of text in YAML; put it in double quotes: \"|\"";
 
 fn syntax_error(error: &ScanError, lines: &[&str]) -> Diagnostic {

@@ -59,6 +59,7 @@ fn mistakes_are_found_at_load_in_the_file_that_has_them() {
         ("{dev: {label: '${{ secrets.A }}'}}", "a parameter can't use `profile.label`"),
         ("{a b: {label: d}}", "can't be a profile's name"),
         ("{dev: d}", "not a map"),
+        ("{profiles: {dev: {label: d}}}", "one level too deep"),
         ("{}", "no profile"),
     ];
     each(cases, |(profiles, fault)| {
@@ -180,4 +181,14 @@ fn each_has_its_own_slots_and_pauses() {
     edit(&sandbox, "job.yaml", "prod:", "live:");
     due("dev", 3);
     assert!(has_next("dev") && !has_next("prod"));
+}
+
+#[test]
+fn a_shared_file_may_be_saved_as_a_job_may() {
+    let sandbox = job(&["profiles: places.yaml\n", GATED]);
+    let utf16 = "\u{feff}dev: {label: d}\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    sandbox.write("places.yaml", utf16.collect::<Vec<u8>>());
+    sandbox.cli(&["validate", "job.yaml"], 0);
+    sandbox.write("places.yaml", b"dev: {label: K\xf6ln}");
+    assert_mentions(&sandbox.cli(&["validate", "job.yaml"], 2).stderr, &["places.yaml: it isn't UTF-8"]);
 }
