@@ -10,7 +10,8 @@ use super::{
     journal::{KeyedSkip, Request, Urgency},
     log::StepLog,
     place::Place,
-    publication::{Publication, Scratch},
+    publication::Publication,
+    scratch::Scratch,
 };
 use crate::{
     db::{Address, checkpoint},

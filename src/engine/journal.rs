@@ -5,10 +5,7 @@ use std::{collections::HashMap, path::PathBuf, sync::Arc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    facts::Facts,
-    publication::{Claim, Publication},
-};
+use super::{claim::Claim, facts::Facts, publication::Publication};
 use crate::{
     domain::{Context, Decision, Result, Secrets, Skip, StepExecution, Wait},
     repository::{Durability, Repository, Tables},

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod chunk;
+mod claim;
 mod control;
 mod execution;
 mod facts;
@@ -28,6 +29,7 @@ mod remote;
 mod retry;
 mod run;
 mod sample;
+mod scratch;
 mod sealed_by_name;
 mod slots;
 mod step;

@@ -3,7 +3,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown},
     path::{Path, PathBuf},
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{At, Error, Result, crash_point, text::shorten},
-    store::{Packing, Stores, create_folders, is_url, sync_folders},
+    store::{Packing, Stores, is_url, sync_folders},
 };
 
 /// The local path beside which a target is locked and staged: itself, or for one on a server a name in `scratch`.
@@ -40,42 +40,6 @@ pub(super) fn beside(target: &Path, suffix: &str) -> PathBuf {
 /// The hidden folder in which a split's files are staged, beside their index.
 pub(super) fn parts_folder(index: &Path) -> PathBuf {
     index.with_extension("parts")
-}
-
-/// The sole right to write a target, among all processes and repositories.
-pub(super) struct Claim {
-    path: PathBuf,
-    _lock: File,
-}
-
-impl Claim {
-    pub fn take(target: &Path) -> Result<Self> {
-        let place = || format!("can't write {}", target.display());
-        if target.metadata().is_ok_and(|existing| !existing.is_file()) {
-            return Err(Error::fatal("it is not a regular file").at(place()));
-        }
-        target.parent().map(create_folders).transpose().at(place())?;
-        let path = beside(target, "lock");
-        loop {
-            let lock = File::create(&path).at(place())?;
-            match lock.try_lock() {
-                Err(TryLockError::WouldBlock) => {
-                    return Err(Error::fatal("another writer or running step has the same target").at(place()));
-                }
-                locked => locked.at(place())?,
-            }
-            // The last holder may have removed the file between our opening and locking it.
-            if path.metadata().is_ok_and(|named| lock.metadata().is_ok_and(|held| held.ino() == named.ino())) {
-                return Ok(Self { path, _lock: lock });
-            }
-        }
-    }
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
-    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -247,45 +211,4 @@ pub(super) fn create_like(target: &Path, path: &Path) -> io::Result<()> {
 
 pub(super) fn copy_start(from: &Path, to: &Path, length: u64) -> io::Result<()> {
     io::copy(&mut File::open(from)?.take(length), &mut File::create(to)?).map(drop)
-}
-
-/// The part of a chunk step's checkpoint that says what it has left about.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Scratch {
-    files: Vec<PathBuf>,
-    targets: Vec<PathBuf>,
-    /// Those that hold its spills, and nothing else.
-    #[serde(default)]
-    pub folders: Vec<PathBuf>,
-    /// Of the items that it has sent. It is needed even if nothing has been committed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub journal: Option<PathBuf>,
-}
-
-impl Scratch {
-    pub fn add_file(&mut self, staged: &Path, target: &Path) {
-        if !self.files.iter().any(|known| known == staged) {
-            self.files.push(staged.into());
-            self.targets.push(target.into());
-        }
-    }
-
-    /// With whatever was made from the staged files.
-    pub fn remove_files(&self) {
-        let forms = self
-            .files
-            .iter()
-            .flat_map(|file| ["part", "built", "zipped", "shown"].map(|form| file.with_extension(form)));
-        forms.for_each(|file| drop(fs::remove_file(file)));
-        let folders = self.files.iter().map(|file| parts_folder(file)).chain(self.folders.iter().cloned());
-        folders.for_each(|folder| drop(fs::remove_dir_all(folder)));
-    }
-
-    /// With the lock files that killed runs have left. Taking a claim and dropping it leaves a live run's alone.
-    pub fn remove_all(&self) {
-        self.remove_files();
-        self.journal.iter().for_each(|journal| drop(fs::remove_file(journal)));
-        let locked = self.targets.iter().filter(|target| beside(target, "lock").exists());
-        locked.for_each(|target| drop(Claim::take(target)));
-    }
 }

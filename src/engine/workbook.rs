@@ -8,8 +8,9 @@ use super::{
     attempt::{Attempt, new_token},
     chunk::{Needs, claim, release_claims},
     journal::Urgency,
-    publication::{Publication, Scratch, anchor, beside, create_like},
+    publication::{Publication, anchor, beside, create_like},
     retry::Tries,
+    scratch::Scratch,
 };
 use crate::{
     definition::Step,

@@ -285,3 +285,12 @@ fn a_key_that_a_program_answers_twice_makes_the_item_invalid() {
     assert_mentions(failed.message(), &["line 3", "`N` is repeated"]);
     assert_eq!(failed.step("load")["error_kind"], "invalid");
 }
+
+#[test]
+fn ranges_that_overlap_only_as_text_lead_to_types() {
+    let lookup = "process: [lookup: {read: {csv: {path: rates.csv}}, between: {value: n, from: low, to: high}}]";
+    let sandbox = chunk_job(&[READ, lookup, WRITE]);
+    sandbox.write("in.csv", "n\n5\n");
+    sandbox.write("rates.csv", "low,high\n1,9\n10,99\n");
+    assert_mentions(&sandbox.cli(&["run", "job.yaml"], 1).stderr, &["overlap", "`types`"]);
+}

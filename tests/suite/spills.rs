@@ -213,3 +213,18 @@ fn a_profile_value_that_spilled_work_has_used_may_not_change() {
     sandbox.restart(&["bad=0"], 0);
     assert!(sandbox.read("out.csv") == output_with("old"));
 }
+
+#[test]
+fn a_failed_verify_says_that_a_restart_does_not_read_spilled_input_again() {
+    let sandbox = chunk_job(&[
+        "read: {csv: {path: in.csv}}",
+        "process: [sort: [n]]",
+        "write: [csv: {path: out.csv}]",
+        "verify: {two rows: steps.load.read_count = 2}",
+    ]);
+    sandbox.write("in.csv", "n\nb\n");
+    assert_mentions(&sandbox.cli(&["run", "job.yaml"], 1).stderr, &["two rows", "not read again", "--from"]);
+    sandbox.write("in.csv", "n\nb\na\n");
+    sandbox.restart(&["--from", "load"], 0);
+    assert_eq!(sandbox.read("out.csv"), "n\na\nb\n");
+}

@@ -8,10 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::send_journal::CountedJournal;
 use crate::{
     domain::{Context, Error, Metrics, Result},
-    engine::{
-        journal::KeyedSkip,
-        publication::{Publication, Scratch},
-    },
+    engine::{journal::KeyedSkip, publication::Publication, scratch::Scratch},
     item::{Checkpoint, Chunk, StepContext, passes::PassPlan, processor::Checkpoints, sets::Spill, writer::GroupCount},
 };
 

@@ -46,7 +46,11 @@ impl Course<'_, '_> {
         self.count_split_files();
         self.ledger.staged.context = self.ledger.context.values.lock().clone();
         if !is_done {
-            self.verify()?;
+            let is_input_spilled = self.passes.len() > 1 && !self.ledger.is_atomic;
+            self.verify().map_err(|error| match is_input_spilled {
+                true => error.hint("the input is spilled and not read again, so after mending it restart with --from"),
+                false => error,
+            })?;
         }
         if self.step.partition.is_none() {
             step::promoted(self.step, self.ledger.context)?;

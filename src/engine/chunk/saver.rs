@@ -17,7 +17,8 @@ use crate::{
     engine::{
         attempt::Attempt,
         journal::{KeyedSkip, Urgency},
-        publication::{Publication, Scratch, parts_folder},
+        publication::{Publication, parts_folder},
+        scratch::Scratch,
     },
     store::{sync_files_in, sync_folder_of},
 };

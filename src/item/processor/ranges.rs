@@ -30,6 +30,7 @@ pub(super) struct ValueRange {
     pub row: usize,
     /// For messages.
     shown: Box<str>,
+    is_text: bool,
 }
 
 impl ValueRange {
@@ -42,25 +43,30 @@ impl ValueRange {
         key::encode(until, false, &mut end);
         let word = if includes_end { "to" } else { "before" };
         let shown = format!("{} {word} {} ({place})", from.literal(), until.literal());
+        let is_text = from.as_str().or(until.as_str()).is_some();
         if end < start {
             let error = Error::fatal(format_args!("the range {shown} ends before it begins"));
-            return Err(if until.as_str().is_some() {
-                error.hint("declare its fields in the reader's `types`")
-            } else {
-                error
-            });
+            return Err(advise_types(error, is_text));
         }
         // No other value's key lies between a key and that key with a further byte.
         end.extend(includes_end.then_some(0));
-        Ok((start < end).then(|| Self { start: start.into(), end: end.into(), row, shown: shown.into() }))
+        Ok((start < end).then(|| Self { start: start.into(), end: end.into(), row, shown: shown.into(), is_text }))
     }
+}
+
+/// Numbers and dates that are left as text fall in another order than was meant.
+fn advise_types(error: Error, is_text: bool) -> Error {
+    if is_text { error.hint("declare its fields in the reader's `types`") } else { error }
 }
 
 /// Puts them in order, and refuses any that overlap.
 pub(super) fn arrange(ranges: &mut [ValueRange]) -> Result<()> {
     ranges.sort_by(|a, b| a.start.cmp(&b.start));
     match ranges.windows(2).find(|pair| pair[1].start < pair[0].end) {
-        Some(pair) => Err(Error::fatal(format_args!("the ranges {} and {} overlap", pair[0].shown, pair[1].shown))),
+        Some(pair) => {
+            let error = Error::fatal(format_args!("the ranges {} and {} overlap", pair[0].shown, pair[1].shown));
+            Err(advise_types(error, pair[0].is_text))
+        }
         None => Ok(()),
     }
 }
