@@ -108,13 +108,14 @@ impl Conventions {
     /// Accepts `1,200` under `thousands`, and a spreadsheet's `12.0`; `1.000` could be a thousand.
     fn spelt_int(&self, text: &str) -> Result<i64> {
         let number = self.spelt_decimal(text, "an int")?;
-        let whole = number.fract().is_zero() && number.scale() != 3 && !text.contains(['e', 'E']);
-        i64::try_from(number).ok().filter(|_| whole).ok_or_else(|| match number.scale() {
-            3 => {
-                Error::parse(format_args!("'{text}' is not an int")).hint("if its digits are grouped, set `thousands`")
-            }
-            _ => Error::parse(format_args!("'{}' is not an int", excerpt(text))),
-        })
+        let refuse = |fault: &str| Error::parse(format_args!("'{}' {fault}", excerpt(text)));
+        match number.scale() {
+            _ if text.contains(['e', 'E']) => Err(refuse("is not an int")),
+            3 if self.thousands.is_some() => Err(self.not_a_number(text, "an int")),
+            3 => Err(refuse("is not an int").hint("if its digits are grouped, set `thousands`")),
+            _ if !number.fract().is_zero() => Err(refuse("is not an int")),
+            _ => i64::try_from(number).map_err(|_| refuse("has more digits than an int can hold")),
+        }
     }
 
     fn spelt_decimal(&self, text: &str, wanted: &str) -> Result<Decimal> {

@@ -124,6 +124,17 @@ fn a_damaged_file_fails_by_name() {
     each(0..cases.len(), |case| assert_refuses(("parquet", cases[case].0, cases[case].1)));
 }
 
+#[test]
+fn a_compression_that_is_not_read_is_named() {
+    let sandbox = copy_job("parquet", "");
+    write_parquet(&sandbox, "in", "{\"a\":1}", "");
+    let mut file = std::fs::read(sandbox.path("in")).unwrap();
+    // In the footer, the column's path is followed by its codec: 12 for zstd, 8 for brotli.
+    let path = file.windows(4).rposition(|bytes| bytes == b"\x01a\x15\x0c").unwrap();
+    file[path + 3] = 8;
+    assert_refuses(("parquet", file, &["in: it is compressed with brotli", "zstd"]));
+}
+
 /// Writes a file from JSON lines.
 fn write_parquet(sandbox: &Sandbox, name: &str, lines: &str, types: &str) {
     let read = format!("read: {{jsonl: {{path: in.jsonl, types: {{{types}}}}}}}");

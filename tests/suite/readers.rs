@@ -97,6 +97,29 @@ fn csv_with_spaced_quotes_trailing_delimiters_and_escapes() {
 }
 
 #[test]
+fn a_sep_line_is_never_a_header_or_an_item() {
+    each(["sep=;", "SEP=;", "\"sep=;\"", "sep=;;"], |line| {
+        assert_reads(("csv", format!("{line}\na;b\n1;2,3\n"), "{a:'1',b:'2,3'}"));
+        assert_reads(("csv columns: [a, b]", format!("{line}\r\n1;2,3\r\n"), "{a:'1',b:'2,3'}"));
+    });
+}
+
+#[test]
+fn a_file_that_is_no_text_is_called_what_it_is() {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let cases = [
+        (book.save_to_buffer().unwrap(), "`xlsx`"),
+        (gzip("a\n1\n"), ".gz"),
+        (b"\x28\xb5\x2f\xfd\0".into(), ".zst"),
+        (b"PAR1\x15\0".into(), "`parquet`"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0".into(), ".xls"),
+        (b"a.csv\0\0ustar\0".into(), "tar archive"),
+        (b"a\0\n\0".into(), "utf-16le"),
+    ];
+    each(0..cases.len(), |case| assert_refuses(("csv", &cases[case].0, &["not text", cases[case].1])));
+}
+
+#[test]
 fn a_bad_quote_in_the_first_line_costs_only_its_row() {
     each([",", ";", "\t", "|"], |delimiter| {
         let sandbox = copy_job("csv columns: [a, b]", "\"1\"x_2\n3_4\n5_6\n".replace('_', delimiter));

@@ -4,6 +4,7 @@ use std::fs;
 
 use crate::{
     cases::{chunk, chunk_job, each},
+    readers::{assert_reads, assert_refuses},
     sandbox::{Sandbox, assert_mentions},
 };
 
@@ -50,6 +51,10 @@ fn a_refusal_names_what_to_set() {
         ("types: {v: decimal}, currency: '.'", "v\n.5\n", "`currency` must be"),
         ("types: {v: decimal}, currency: EUR", "v;w\nEUR 1,5;\n", "`thousands`"),
         ("types: {v: date}", "v\nN/A\n", "`nulls`"),
+        ("types: {v: date}", "v\n0000-00-00\n", "`nulls`"),
+        ("types: {v: date}", "v\n2026-02-30\n", "no such day"),
+        ("types: {v: int}", "v\n9223372036854775808\n", "more digits than an int"),
+        ("types: {v: int}, thousands: '.'", "v;w\n1,000;\n", "where `decimal` is ','"),
         ("types: {}", "v,V\n1,2\n", "`columns`"),
     ];
     each(cases, |(options, content, words)| {
@@ -116,4 +121,62 @@ fn a_character_outside_the_named_encoding_is_invalid() {
         assert_eq!(fs::read(sandbox.path("out")).unwrap(), expected);
         assert_mentions(&sandbox.read("bad"), &["field `v`", "'€'", "windows-1252", "`unaccent`"]);
     });
+}
+
+#[test]
+fn a_date_or_a_time_that_lacks_a_digit_is_refused() {
+    let refusals: [(_, _, &[&str]); 5] = [
+        ("csv types: {v: date(%Y%m%d)}", "v\n2026111\n", &["line 2", "in the format"]),
+        ("csv types: {v: date(%Y%j)}", "v\n202636\n", &["line 2", "in the format"]),
+        ("csv types: {v: timestamp(%F %H%M)}", "v\n2026-03-01 130\n", &["line 2", "in the format"]),
+        ("fixed_width columns: {v: 1-8}, types: {v: date(%Y%m%d)}", "20260315\n2026031", &["line 2"]),
+        ("fixed_width columns: {v: 1-10}, types: {v: date}", "2026-03-15\n2026-03-1", &["line 2", "ends after 9"]),
+    ];
+    each(refusals, assert_refuses);
+    let cases = [
+        ("csv types: {v: date(%Y%m%d)}", "v\n2026 3 1\n", "{v:'2026-03-01'}"),
+        ("csv types: {v: date(%Y%m%-d)}", "v\n2026031\n", "{v:'2026-03-01'}"),
+        ("csv types: {v: date(%d/%m/%Y)}", "v\n1/3/2026\n", "{v:'2026-03-01'}"),
+        ("fixed_width columns: {v: 1-10}, types: {v: date}", "2026-3-1\n", "{v:'2026-03-01'}"),
+    ];
+    each(cases, assert_reads);
+}
+
+#[test]
+fn a_format_that_spells_out_utc_reads_utc() {
+    let cases = [
+        ("2026-03-01T10:00:00Z", "%Y-%m-%dT%H:%M:%SZ", "10"),
+        ("2026-03-01T10:00:00.000Z", "%FT%T.000Z", "10"),
+        ("2026-03-01 10:00:00+00:00", "%F %T+00:00", "10"),
+        ("Sun Mar 01 10:00:00 UTC 2026", "%a %b %d %T UTC %Y", "10"),
+        ("2026-03-01 10:00 GMT+0200", "%F %R GMT%z", "08"),
+        ("2026-03-01 10:00 GMT +1", "%F %R GMT +1", "09"),
+        ("2026-03-01 10:00 CET", "%F %R CET", "09"),
+    ];
+    each(cases, |(text, format, hour)| {
+        let sandbox = evaluating("timezone: Europe/Berlin", &format!("to_timestamp('{text}', '{format}')"));
+        assert_eq!(result_of(&sandbox), format!("2026-03-01T{hour}:00:00Z"));
+    });
+}
+
+#[test]
+fn nulls_apply_to_numbers_and_dates_that_are_not_text() {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let (sheet, format) = (book.add_worksheet(), rust_xlsxwriter::Format::new().set_num_format("yyyy-mm-dd"));
+    sheet.write_row(0, 0, ["a", "b"]).unwrap().write_column(1, 0, [-999, 5]).unwrap();
+    sheet.write_with_format(1, 1, 2_958_465, &format).unwrap();
+    let json = b"{\"a\":-999,\"b\":\"9999-12-31\"}\n{\"a\":5}".to_vec();
+    let files = [("xlsx", book.save_to_buffer().unwrap()), ("jsonl", json)];
+    each([(0, ""), (0, "a: int"), (1, ""), (1, "a: int")], |(file, types)| {
+        let reader = format!("{} nulls: [-999, 9999-12-31], types: {{{types}}}", files[file].0);
+        assert_reads((&reader, &files[file].1, "{a:null,b:null} {a:5,b:null}"));
+    });
+}
+
+#[test]
+fn a_cells_format_keeps_both_its_brackets() {
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let format = rust_xlsxwriter::Format::new().set_num_format("(000) 000-0000");
+    book.add_worksheet().write(0, 0, "v").unwrap().write_with_format(1, 0, 551_234_567, &format).unwrap();
+    assert_reads(("xlsx types: {v: text}", book.save_to_buffer().unwrap(), "{v:'(055) 123-4567'}"));
 }

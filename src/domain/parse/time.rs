@@ -2,7 +2,7 @@
 
 use chrono::{
     DateTime, Datelike, NaiveDate, NaiveTime, Utc,
-    format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse, parse_and_remainder},
+    format::{Fixed, Item, Numeric, Pad, Parsed, StrftimeItems, parse, parse_and_remainder},
 };
 
 use crate::domain::{
@@ -45,9 +45,11 @@ pub(super) fn parse_timestamp(text: &str, zone: Zone) -> Result<DateTime<Utc>> {
 }
 
 pub(crate) fn parse_date_as(text: &str, format: &str) -> Result<NaiveDate> {
-    let day = NaiveDate::parse_and_remainder(text, format).ok();
-    day.filter(|(day, rest)| has_full_year(*day, text) && leading_time(rest) == Some((NaiveTime::MIN, "")))
-        .map(|(day, _)| day)
+    let mut reading = Reading::of(text);
+    StrftimeItems::new(format)
+        .try_for_each(|item| reading.take(item))
+        .and_then(|()| reading.parts.to_naive_date().ok())
+        .filter(|day| has_full_year(*day, text) && leading_time(reading.rest) == Some((NaiveTime::MIN, "")))
         .ok_or_else(|| Error::parse(format_args!("'{}' is not a date in the format {format}", excerpt(text))))
 }
 
@@ -71,28 +73,73 @@ pub(crate) fn parse_timestamp_as(text: &str, format: &str, zone: Zone) -> Result
     zone_name.map_or(Ok(zone), |name| zone_called(name, text))?.instant(clock)
 }
 
-/// The text's parts, and what stood for `%Z`. chrono would pass over that, and take `%f` for a count of nanoseconds.
+/// A text that is being read by a format.
+struct Reading<'t> {
+    parts: Parsed,
+    rest: &'t str,
+    follows_number: bool,
+}
+
+impl<'t> Reading<'t> {
+    fn of(text: &'t str) -> Self {
+        Self { parts: Parsed::new(), rest: text, follows_number: false }
+    }
+
+    /// A number that touches another needs all its digits: `2026111` may be in January or November, or be cut short.
+    #[inline]
+    fn take(&mut self, item: Item) -> Option<()> {
+        use Numeric::{Day, Hour, Hour12, Minute, Month, Ordinal, Second, YearMod100};
+        let least_length = match item {
+            _ if !self.follows_number => 0,
+            Item::Numeric(YearMod100 | Month | Day | Hour | Hour12 | Minute | Second, Pad::Zero) => 2,
+            Item::Numeric(Ordinal, Pad::Zero) => 3,
+            _ => 0,
+        };
+        let is_number = matches!(item, Item::Numeric(..));
+        let rest = parse_and_remainder(&mut self.parts, self.rest, [item].into_iter()).ok()?;
+        (self.rest.len() - rest.len() >= least_length).then(|| (self.rest, self.follows_number) = (rest, is_number))
+    }
+
+    fn skip_to(&mut self, rest: &'t str) {
+        (self.rest, self.follows_number) = (rest, false);
+    }
+}
+
+/// The text's parts, and the name of its zone. chrono would pass over `%Z`, and take `%f` for a count of nanoseconds.
 fn read_parts<'t>(text: &'t str, format: &str) -> Option<(Parsed, Option<&'t str>)> {
-    let (mut parts, mut zone_name, mut rest) = (Parsed::new(), None, text);
+    let (mut reading, mut zone_name) = (Reading::of(text), None);
     for item in StrftimeItems::new(format) {
-        rest = match item {
+        match item {
             Item::Numeric(Numeric::Nanosecond, _) => {
-                let (nanoseconds, rest) = leading_fraction(rest)?;
-                parts.set_nanosecond(nanoseconds.into()).ok()?;
-                rest
+                let (nanoseconds, rest) = leading_fraction(reading.rest)?;
+                reading.parts.set_nanosecond(nanoseconds.into()).ok()?;
+                reading.skip_to(rest);
             }
-            Item::Fixed(Fixed::TimezoneName) if rest.starts_with(['+', '-']) => {
-                parse_and_remainder(&mut parts, rest, StrftimeItems::new("%#z")).ok()?
+            Item::Fixed(Fixed::TimezoneName) if reading.rest.starts_with(['+', '-']) => {
+                StrftimeItems::new("%#z").try_for_each(|item| reading.take(item))?;
             }
             Item::Fixed(Fixed::TimezoneName) => {
-                let (name, rest) = leading_zone_name(rest);
+                let (name, rest) = leading_zone_name(reading.rest);
                 zone_name = Some(name).filter(|name| !name.is_empty());
-                rest
+                reading.skip_to(rest);
             }
-            item => parse_and_remainder(&mut parts, rest, [item].into_iter()).ok()?,
-        };
+            Item::Literal(literal) if reading.parts.hour_mod_12().is_some() && spells_utc(literal) => {
+                reading.take(item)?;
+                // `GMT +1` is not UTC.
+                if !reading.rest.trim_start().starts_with(['+', '-']) {
+                    zone_name.get_or_insert("UTC");
+                }
+            }
+            item => reading.take(item)?,
+        }
     }
-    rest.is_empty().then_some((parts, zone_name))
+    reading.rest.is_empty().then_some((reading.parts, zone_name))
+}
+
+/// Whether a format's own text, such as the `Z` of `%H:%M:%SZ` or of `%S.000Z`, says that the time is in UTC.
+fn spells_utc(literal: &str) -> bool {
+    let zone = literal.trim_start_matches([':', '.', '0']).trim_matches(['(', ')', '[', ']']);
+    matches!(zone, "Z" | "UTC" | "GMT" | "+00:00" | "+0000")
 }
 
 /// A sign belongs to the name only after a slash: in `GMT+0100` it starts an offset.
@@ -178,8 +225,18 @@ fn number_of<const N: usize>(digits: [u8; N]) -> Option<u32> {
 }
 
 fn unknown_spelling(text: &str, kind: &str, example: &str) -> Error {
+    if lacks_iso_day(text) {
+        return Error::parse(format_args!("'{}' is not a {kind}: the calendar has no such day", excerpt(text)));
+    }
     Error::parse(format_args!("'{}' is not a {kind}, or is spelt ambiguously", excerpt(text)))
         .hint(format_args!("give the type a format, such as {kind}({example})"))
+}
+
+/// Such as `2026-02-30`, where no format would help. `2026-30-01` may only have its day first.
+fn lacks_iso_day(text: &str) -> bool {
+    let Some(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]) = text.as_bytes().first_chunk() else { return false };
+    let has_iso_form = number_of([y1, y2, y3, y4, d1, d2]).is_some() && matches!(number_of([m1, m2]), Some(..=12));
+    has_iso_form && leading_iso_date(text).is_none()
 }
 
 #[cfg(test)]

@@ -2,16 +2,17 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     csv_kinds::CsvKinds,
-    csv_layout::{FirstRow, RowWidths, Search, counted_fields, grids},
+    csv_layout::{FirstRow, RowWidths, Search, counted_fields, grids, take_announcement},
     csv_order::RowOrder,
     csv_syntax::{FieldSpan, RecordSpan, Splitter, Syntax, quote_error},
     files::{Files, text_options},
+    format::{Format, Parser},
     glance::Glance,
     kinds::{Kinds, KindsOptions, check_kinds},
     multi_record::MultiRecord,
     source::{ReaderOptions, Source, Touched},
     text_file::{Cutting, TextFile},
-    text_reader::{Format, Parser, TextReader},
+    text_reader::TextReader,
     typing::{Column, Typing, fields_of, positions_in, require_text_types},
 };
 use crate::{
@@ -285,7 +286,8 @@ impl Format for Csv {
         rows.syntax.delimiter = found.as_ref().map(|row| row.delimiter).or(self.delimiter).unwrap_or(b',');
         let preamble = match found {
             Some(header) if rows.has_header => rows.take_header(file, header)?,
-            _ => String::new(),
+            _ if rows.has_header => String::new(),
+            _ => take_announcement(file)?,
         };
         let widths = RowWidths::survey(rows.syntax, file, rows.columns.len());
         rows.has_trailing_delimiters = widths.trailing_delimiter >= widths.equal.max(1);

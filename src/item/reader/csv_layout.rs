@@ -37,6 +37,35 @@ fn ends_in_delimiter(fields: &[FieldSpan], text: &str) -> bool {
     matches!(fields, [_, .., last] if !last.is_quoted && text[last.span.range()].trim_ascii().is_empty())
 }
 
+/// Excel's way of naming the delimiter, `sep=;`. Programs that take the line for a row quote it, or fill it up.
+fn announced_delimiter(line: &str) -> Option<u8> {
+    let (key, rest) = line.strip_prefix('"').unwrap_or(line).split_at_checked("sep=".len())?;
+    let (delimiter, rest) = rest.split_at_checked(1)?;
+    let is_filled_up = rest.trim_start_matches('"').chars().all(is_filler);
+    delimiter.bytes().next().filter(|_| key.eq_ignore_ascii_case("sep=") && is_filled_up)
+}
+
+/// Consumes a `sep=` line that starts a file without a header, and gives its text.
+pub(super) fn take_announcement(file: &mut TextFile) -> Result<String> {
+    let line = file.line_at(0)?.filter(|(end, _)| announced_delimiter(&file.window()[..*end]).is_some());
+    file.skip_lines(line.is_some().into())
+}
+
+/// For a header that holds a NUL. `start` is the file's first text, with U+FFFD for the bytes that aren't UTF-8.
+fn not_text(start: &str) -> Error {
+    const SIGNATURES: [(&str, &str); 5] = [
+        ("PK\x03\x04", "a workbook needs the `xlsx` reader, and a zip archive a name that ends in .zip"),
+        ("\x1f\u{fffd}", "it is compressed, so its name has to end in .gz"),
+        ("(\u{fffd}/\u{fffd}", "it is compressed, so its name has to end in .zst"),
+        ("PAR1", "use the `parquet` reader"),
+        ("\u{fffd}\u{fffd}\x11", "it is an old .xls file: save it as CSV or .xlsx"),
+    ];
+    let advice = SIGNATURES.iter().find(|(signature, _)| start.starts_with(signature)).map(|(_, advice)| *advice);
+    let is_tar = start.contains("\0ustar");
+    let otherwise = if is_tar { "it is a tar archive: unpack it in a `run` step" } else { "it may be utf-16le" };
+    Error::fatal("this is not text in the reader's `encoding`").hint(advice.unwrap_or(otherwise))
+}
+
 impl Search<'_> {
     /// The ways to split the line at `start` that give the most fields. More than one is a tie.
     fn splits(&self, file: &mut TextFile, start: usize, delimiters: &[u8]) -> Result<Vec<FirstRow>> {
@@ -91,17 +120,16 @@ impl Search<'_> {
             && let Some((end, next)) = file.line_at(start)?
         {
             let line = &file.window()[start..end];
-            if let [b's', b'e', b'p', b'=', announced] = line.as_bytes() {
-                // Excel's way of naming the delimiter.
-                delimiters = vec![self.delimiter.unwrap_or(*announced)];
+            if let Some(announced) = announced_delimiter(line) {
+                delimiters = vec![self.delimiter.unwrap_or(announced)];
             } else if !line.chars().all(|c| is_filler(c) || self.delimiter.map(char::from) == Some(c)) {
                 let line_number = file.line + count_line_breaks(&file.window().as_bytes()[..start]);
-                let holds_nul = line.contains('\0');
+                let place = SourceLine::new(&file.name, line_number);
+                if self.width.is_none() && line.contains('\0') {
+                    return Err(not_text(file.window()).at_line(place));
+                }
                 let splits = self.splits(file, start, &delimiters)?;
-                match self
-                    .choose(splits, holds_nul)
-                    .map_err(|error| error.at_line(SourceLine::new(&file.name, line_number)))?
-                {
+                match self.choose(splits).map_err(|error| error.at_line(place))? {
                     Some(row) if self.fits(&row) => return Ok(Some(row)),
                     Some(row) => nearest = [nearest, Some(row)].into_iter().flatten().reduce(|a, b| self.nearer(a, b)),
                     None => {}
@@ -119,12 +147,9 @@ impl Search<'_> {
         missing.map_err(cause).at(&file.name).map(|()| None)
     }
 
-    fn choose(&self, mut splits: Vec<FirstRow>, holds_nul: bool) -> Result<Option<FirstRow>> {
+    fn choose(&self, mut splits: Vec<FirstRow>) -> Result<Option<FirstRow>> {
         let must_be_header = self.width.is_none() && self.typing.missing(&[]).is_empty();
         match splits.as_slice() {
-            _ if holds_nul && self.width.is_none() => {
-                Err(Error::fatal("this is not text in the reader's `encoding`").hint("it may be utf-16le"))
-            }
             [first, second, ..] if splits.iter().any(|row| self.fits(row)) => {
                 let (first, second) = (char::from(first.delimiter), char::from(second.delimiter));
                 Err(Error::fatal(format_args!("{first:?} and {second:?} split it equally")).hint("set `delimiter`"))

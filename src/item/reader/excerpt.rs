@@ -1,47 +1,21 @@
 //! A copy of a text reader's input with only some of its records, for `skip.resubmit`. It is made from the files
 //! themselves, since only they have the very bytes, the header and the footer.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    io::Write,
-    ops::Range,
-};
-
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use std::{collections::BTreeMap, io::Write, ops::Range};
 
 use super::{
     csv_order::RowOrder,
     files::Files,
-    lines::{count_line_breaks, whole_lines},
+    format::Format,
+    lines::whole_lines,
     raw_lines::{LineCode, RawLines},
     source::FRAME_BYTES,
-    text_reader::Format,
+    wanted::{RecordMark, Wanted},
 };
 use crate::{
     domain::{At, Error, Result, text::counted},
     item::StepContext,
 };
-
-/// What it takes to find a record again from its first line, and to know that it is the same.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct RecordMark {
-    lines: u64,
-    hash: u64,
-}
-
-impl RecordMark {
-    pub fn of(record: &str) -> Self {
-        Self { lines: count_line_breaks(record.as_bytes()) + 1, hash: hash_of(record) }
-    }
-}
-
-fn hash_of(record: &str) -> u64 {
-    xxh3_64(record.trim_end_matches(['\n', '\r']).as_bytes())
-}
-
-/// Records by their file's name and their first line.
-pub(crate) type Wanted = HashMap<String, BTreeMap<u64, RecordMark>>;
 
 /// The lines of a file that aren't items.
 struct Margins {
@@ -145,7 +119,7 @@ impl Excerpt<'_> {
                 Some(count) => {
                     let mut record = line.to_vec();
                     (1..count).try_for_each(|_| lines.next().map(|line| record.extend(line.unwrap_or_default())))?;
-                    if mark.is_some_and(|mark| mark.hash != hash_of(&code.decode(&record).0)) {
+                    if mark.is_some_and(|mark| !mark.fits(&code.decode(&record).0)) {
                         return Err(changed_since(name, number));
                     }
                     self.add_record(&record, code, &margins.order, &format!("{name}, line {number}"))?;

@@ -8,12 +8,13 @@ use indexmap::IndexMap;
 use super::{
     decoding::Decoding,
     files::text_options,
+    format::{Format, Parser},
     kinds::{Kind, Kinds, KindsOptions, check_kinds},
     lines::{lines, whole_lines},
     multi_record::{Layout, MultiRecord, Written},
     source::{ReaderOptions, Source, Touched},
     text_file::{Cutting, TextFile},
-    text_reader::{Format, Parser, TextReader},
+    text_reader::TextReader,
     typing::{Column, Typing, fields_of, require_text_types},
 };
 use crate::{

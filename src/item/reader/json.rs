@@ -8,12 +8,13 @@ use std::{
 
 use super::{
     files::{Files, text_options},
+    format::{Format, Parser},
     json_array,
     json_scan::{Scanner, Token},
     lines::{count_line_breaks, lines, whole_lines},
     source::{FRAME_BYTES, ReaderOptions, Source, Touched},
     text_file::{Cutting, TextFile},
-    text_reader::{Format, Parser, TextReader},
+    text_reader::TextReader,
     typing::{Column, Typing, fields_of, require_text_types},
 };
 use crate::{
@@ -281,6 +282,7 @@ impl Objects {
 fn needs_no_conversion(cell: Cell, column: &Column) -> bool {
     match (cell, &column.declared) {
         (Cell::Text(_), _) => column.is_plain,
+        _ if column.has_typed_nulls => false,
         (Cell::Null, _) | (_, None) => true,
         _ if column.notation.is_some() => false,
         (Cell::Int(_), Some(declared)) => declared.kind == Type::Int,

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{
+    format::{Parser, absence_warning},
     json::{Memory, Objects, SURVEYED_RECORDS},
     text_file::MAX_RECORD_BYTES,
-    text_reader::{Parser, absence_warning},
 };
 use crate::{
     domain::{Context, Error, Result, Type},

@@ -9,6 +9,7 @@ mod decoding;
 mod excerpt;
 mod files;
 mod fixed_width;
+mod format;
 mod glance;
 mod http;
 mod json;
@@ -31,17 +32,18 @@ mod sql;
 mod text_file;
 mod text_reader;
 mod typing;
+mod wanted;
 mod xlsx;
 mod xml;
 
 pub(crate) use decoding::Undecodable;
-pub(crate) use excerpt::{RecordMark, Wanted};
 pub(crate) use glance::{ElementUse, Glance, Grid, GridRow};
 pub use one_by_one::ItemReader;
 pub(crate) use one_by_one::OneByOne;
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub(crate) use source::{FRAME_BYTES, Opened, Pace, ReaderOptions, Source, Touched, for_each_frame};
+pub(crate) use wanted::{RecordMark, Wanted};
 
 use super::{Use, options::one_of};
 

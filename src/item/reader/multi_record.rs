@@ -5,10 +5,10 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     decoding::Decoding,
+    format::{Format, Parser},
     kinds::{Kind, Kinds, Role},
     lines::count_line_breaks,
     text_file::{Cutting, TextFile},
-    text_reader::{Format, Parser},
 };
 use crate::{
     domain::{Context, Error, ErrorKind, Phase, Result, SourceLine, Value, text::shorten},

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{excerpt::Wanted, glance::Glance};
+use super::{glance::Glance, wanted::Wanted};
 use crate::{
     domain::{Context, Error, Result},
     expr::{Scope, Templated},

@@ -76,6 +76,8 @@ pub(super) struct Column {
     pub notation: Option<Notation>,
     /// Whether its text passes through without being looked at.
     pub is_plain: bool,
+    /// Whether `nulls` may list a number or a date, and so has to see the values that aren't text.
+    pub has_typed_nulls: bool,
     short_numbers: ShortNumbers,
 }
 
@@ -142,6 +144,14 @@ impl Typing {
         self.nulls.iter().any(|null| null == text.trim())
     }
 
+    /// Whether `nulls` lists the spelling of a number, a date or a timestamp.
+    #[inline]
+    pub fn is_typed_null(&self, value: &Value, column: &Column) -> bool {
+        column.has_typed_nulls
+            && value.kind().is_some_and(|kind| kind.is_number() || matches!(kind, Type::Date | Type::Timestamp))
+            && self.is_null(&value.to_string())
+    }
+
     /// The fields in `types` that aren't among these names.
     pub fn missing(&self, names: &[String]) -> Vec<&str> {
         let found: HashSet<String> = names.iter().map(|name| name_key(name)).collect();
@@ -164,6 +174,8 @@ impl Typing {
 
     /// The columns for these names, spelt as in `types`.
     pub fn columns(&self, names: &[String]) -> Vec<Column> {
+        let has_typed_nulls =
+            self.nulls.iter().any(|null| null.contains(|c: char| c.is_ascii_digit()) || null.parse::<f64>().is_ok());
         let column = |name: &String| {
             let (name, declared, notation) = match self.declared.get(&name_key(name)) {
                 Some((name, FieldType { declared, notation })) => (name, Some(declared), *notation),
@@ -177,7 +189,14 @@ impl Typing {
                 }
                 _ => ShortNumbers::None,
             };
-            Column { name: name.clone(), declared: declared.cloned(), notation, is_plain, short_numbers }
+            Column {
+                name: name.clone(),
+                declared: declared.cloned(),
+                notation,
+                is_plain,
+                has_typed_nulls,
+                short_numbers,
+            }
         };
         names.iter().map(column).collect()
     }
@@ -215,6 +234,7 @@ impl Typing {
         match (&value, &column.declared) {
             (Value::Text(_), _) if column.is_plain => Ok(value),
             (Value::Text(text), _) => self.parse(text, column).map(Value::into_owned),
+            _ if self.is_typed_null(&value, column) => Ok(Value::Null),
             _ if column.notation.is_some() => self.parse(&value.to_string(), column).map(Value::into_owned),
             (Value::Timestamp(instant), Some(declared)) if declared.kind == Type::Date => {
                 let clock = self.conventions.zone.clock(*instant).naive_local().to_string();
@@ -246,7 +266,9 @@ impl Column {
     pub fn refuse(&self, text: &str, error: Error) -> Error {
         let (text, error) = (text.trim(), self.locate(error));
         let words = ["na", "n/a", "n.a.", "nan", "null", "none", "\\n", "-", "--", "–", "?"];
-        let is_placeholder = text.starts_with('#') || words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        let is_zero_date = text.starts_with("00") && text.chars().all(|c| "0-./: ".contains(c));
+        let is_placeholder =
+            text.starts_with('#') || is_zero_date || words.iter().any(|word| word.eq_ignore_ascii_case(text));
         if is_placeholder { error.hint("if it means no value, list it in a file reader's `nulls`") } else { error }
     }
 }

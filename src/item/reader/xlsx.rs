@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{
     glance::{GLANCED_ROWS, Glance, Grid, GridRow},
     one_by_one::{ItemReader, OneByOne},
-    source::{ReaderOptions, Source, Touched},
+    source::{ReaderOptions, Source, Touched, changed},
     typing::{
         Column, HEADER_SEARCH_LINES, Typing, fields_of, file_options, header_names, positions_in, require_text_types,
     },
@@ -214,6 +214,9 @@ impl XlsxReader {
         if cell.content.is_empty_text() && declared.or(self.kinds[field]).is_some_and(|kind| kind != Type::Text) {
             return Ok(Value::Null);
         }
+        if self.typing.is_typed_null(&value, column) {
+            return Ok(Value::Null);
+        }
         let wants_date = |declared: &DeclaredType| {
             matches!(declared.kind, Type::Date | Type::Timestamp) && declared.format.is_none()
         };
@@ -237,8 +240,7 @@ impl ItemReader for XlsxReader {
         let committed: RowsRead = checkpoint.get()?.unwrap_or_default();
         while self.consumed.position() < committed.position() && self.next_row()?.is_some() {}
         if self.consumed.hash != committed.hash || self.consumed.position() != committed.position() {
-            let fault = format_args!("{} has changed in the part that was already read", self.name);
-            return Err(Error::start_over(fault, Some("put it back as it was")));
+            return Err(changed(&self.name));
         }
         Ok(fields)
     }

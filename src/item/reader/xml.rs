@@ -21,11 +21,12 @@ use tokens::first_forbidden;
 
 use super::{
     files::{Files, text_options},
+    format::{Format, Parser},
     glance::Glance,
     lines::count_line_breaks,
     source::{FRAME_BYTES, ReaderOptions, Source, Touched},
     text_file::{MAX_RECORD_BYTES, TextFile},
-    text_reader::{Format, Parser, TextReader},
+    text_reader::TextReader,
     typing::{Typing, fields_of, require_text_types},
 };
 use crate::{

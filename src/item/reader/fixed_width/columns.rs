@@ -107,13 +107,14 @@ impl Extents {
     }
 
     /// Editors trim trailing spaces, so a short line is fine, unless it ends inside a number that is set to
-    /// the right, or lacks a typed field and more.
+    /// the right or after half of a day or a minute, or lacks a typed field and more.
     fn is_cut_short(&self, column: &Column, start: usize, text: &str, length: usize) -> bool {
         match (column.declared.as_ref().map(|declared| declared.kind), text.trim_start_matches(['+', '-']).as_bytes()) {
             (None | Some(Type::Text), _) => false,
             (_, []) => self.list.iter().filter(|extent| extent.0.start >= length.min(start)).count() > 1,
             // Without a decimal point, every lost digit moves the others.
             _ if column.notation.is_some() => !text.trim().is_empty(),
+            (Some(Type::Date | Type::Timestamp), [.., b'0'..=b'9', b'0'..=b'9', b'-' | b':', b'0'..=b'9']) => true,
             (Some(kind), [b' ', ..] | [b'0', b'0'..=b'9', ..]) => kind.is_number() && !text.trim().is_empty(),
             _ => false,
         }

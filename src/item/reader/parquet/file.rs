@@ -3,6 +3,7 @@
 use std::{fs::File, path::Path, sync::Arc};
 
 use parquet::{
+    basic::Compression,
     column::reader::ColumnReader,
     file::{
         metadata::ParquetStatisticsPolicy,
@@ -35,6 +36,15 @@ pub(super) struct ParquetFile {
     group: Vec<ColumnReader>,
     rows_left_in_group: u64,
     pub rows_read: u64,
+}
+
+fn require_known(compression: Compression) -> Result<()> {
+    let name = match compression {
+        Compression::BROTLI(_) => "brotli",
+        Compression::LZO => "LZO",
+        _ => return Ok(()),
+    };
+    Err(Error::fatal(format_args!("it is compressed with {name}")).hint("write it with snappy, gzip, zstd or lz4"))
 }
 
 impl ParquetFile {
@@ -86,6 +96,8 @@ impl ParquetFile {
         while self.rows_left_in_group == 0 && self.groups_begun < self.reader.num_row_groups() {
             self.group.clear();
             let group = self.reader.get_row_group(self.groups_begun)?;
+            let columns = self.leaves.iter().filter_map(|leaf| group.metadata().columns().get(leaf.number));
+            columns.map(|column| column.compression()).try_for_each(require_known)?;
             let readers = || self.leaves.iter().map(|leaf| Ok(group.get_column_reader(leaf.number)?)).collect();
             self.group = guard(readers)?;
             self.rows_left_in_group = group.metadata().num_rows().try_into()?;

@@ -28,6 +28,10 @@ pub(super) fn with_zeros(number: Decimal, format: &str) -> Option<String> {
         text += separator.map_or("", |place| &mask.separators[place]);
         text.push(digit);
     }
+    // The text before the first digit is left out, but for a bracket that a separator closes.
+    if text.contains(')') && !text.contains('(') {
+        text.insert(0, '(');
+    }
     Some(match fraction.len().max(mask.least_places) {
         0 => text,
         places => format!("{text}.{fraction:0<places$}"),

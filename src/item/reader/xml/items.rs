@@ -8,9 +8,9 @@ use crate::{
     item::{
         NewItem,
         reader::{
+            format::Parser,
             lines::count_line_breaks,
             text_file::{Cutting, MAX_RECORD_BYTES},
-            text_reader::Parser,
             typing::{Column, Typing},
         },
         records::Records,
