@@ -81,3 +81,18 @@ pub(super) fn quoted_length(text: &str) -> usize {
     }
     length
 }
+
+/// As [`quoted_length`], where a backslash escapes too.
+pub(super) fn escaped_length(text: &str) -> usize {
+    let text = text.as_bytes();
+    let (quote, mut at) = (text[0], 1);
+    loop {
+        at += match text[at..] {
+            [] => return at,
+            [b'\\', _, ..] => 2,
+            [first, second, ..] if first == quote && second == quote => 2,
+            [first, ..] if first == quote => return at + 1,
+            _ => 1,
+        };
+    }
+}

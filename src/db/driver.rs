@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub(super) const CHECKPOINT_TABLE: &str = "batch_tui_checkpoint";
+/// What a step waits for while a server is silent. The client can't tell why it is.
+pub(super) const SILENT_SERVER: &str = "the database, which is at work or waits for a lock";
 
 pub(super) trait Driver: Sync {
     /// The schemes of its URLs, the usual one first. A database that is a file has none.
@@ -57,9 +59,9 @@ pub(crate) trait Connection: Send {
 
     /// Whether the open transaction has changed anything.
     fn has_changes(&mut self) -> Result<bool>;
-    /// Makes those settings of a script that can't be made in its transaction, and gives their positions.
-    /// Refuses one that could not take effect.
-    fn make_settings(&mut self, _script: &[Statement]) -> Result<Vec<usize>> {
+    /// Gets ready to run a script in one transaction, or refuses it. Runs the settings at its start that have to come
+    /// before the transaction, and gives their positions.
+    fn prepare_script(&mut self, _script: &[Statement]) -> Result<Vec<usize>> {
         Ok(Vec::new())
     }
 
@@ -98,9 +100,13 @@ pub(crate) trait Connection: Send {
 /// A prepared way to write rows, which serves every connection to its database.
 pub(crate) trait Load: Send + Sync {
     /// The positions of the fields whose values need `check`.
-    fn checked_fields(&self) -> Vec<usize>;
+    fn checked_fields(&self) -> Vec<usize> {
+        Vec::new()
+    }
     /// Refuses a value that the database would change without a word.
-    fn check(&self, field: usize, value: &Value) -> Result<()>;
+    fn check(&self, _field: usize, _value: &Value) -> Result<()> {
+        Ok(())
+    }
     /// Writes in the open transaction, and never ends it.
     fn write(&self, connection: &mut dyn Connection, rows: &dyn Rows) -> Result<()>;
     /// The storage engine of its table, if that is one which keeps rows that are rolled back.

@@ -1,9 +1,11 @@
 //! The user's databases. Each has a folder with its [`driver::Driver`], and a line in `address::DRIVERS`.
 
 mod address;
+mod bytes;
 pub(crate) mod checkpoint;
 mod dialect;
 mod driver;
+mod guesses;
 mod iso_time;
 mod load;
 #[cfg(feature = "mysql")]

@@ -120,6 +120,11 @@ pub(crate) fn bind(
     statement.parameters.iter().map(value).collect()
 }
 
+/// For a parameter in the database's own spelling, such as `?`.
+pub(super) fn unnamed_parameter() -> Error {
+    Error::fatal("the SQL has a parameter with no value").hint("write each as :name")
+}
+
 impl<'de> serde::Deserialize<'de> for Sql {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         crate::expr::parse_marked(deserializer, "$text")
@@ -147,4 +152,10 @@ impl schemars::JsonSchema for Sql {
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({"description": "SQL, with :name for each value", "type": "string"})
     }
+}
+
+/// The text of each statement.
+#[cfg(test)]
+pub(super) fn split(script: &str, dialect: &Dialect) -> Vec<String> {
+    Sql(script.into()).statements(dialect).unwrap().into_iter().map(|statement| statement.text).collect()
 }

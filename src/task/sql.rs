@@ -87,7 +87,7 @@ impl Call<'_> {
         statements: &[Statement],
         step: &StepContext,
     ) -> Result<Context> {
-        let settings = connection.make_settings(statements)?;
+        let settings = connection.prepare_script(statements)?;
         db::transaction(connection, writes(statements), |connection| {
             let result = self.run(connection, statements, &settings, step)?;
             if connection.has_changes()? {

@@ -5,6 +5,7 @@ use crate::{
     mysql_server::{PASSWORD, Server, on_each_server},
     sandbox::{Sandbox, assert_mentions, until},
     sql::run_until_killed,
+    terminal::Console,
 };
 
 const LOAD_AND_NEGATE: &str = "
@@ -304,5 +305,20 @@ fn a_timeout_cancels_the_query() {
         assert_mentions(server.job(job).run(&[], 1).message(), &["timed out"]);
         let others = "SELECT count(*) FROM information_schema.processlist WHERE user = 'app'";
         until("the query to end", || (server.sql(others) == "0").then_some(()));
+    });
+}
+
+#[test]
+#[ignore = "needs MariaDB and MySQL"]
+fn the_console_shows_a_wait_for_a_lock() {
+    on_each_server(|server| {
+        server.sql("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)");
+        // A prepared transaction keeps its locks when its client has gone.
+        server.sql("XA START 'other'; UPDATE t SET n = 2; XA END 'other'; XA PREPARE 'other'");
+        let sandbox = script(server, "UPDATE t SET n = n * 10", "");
+        let mut run = sandbox.spawn(&["run", "job.yaml"]);
+        Console::open(&sandbox, &["."]).sees(&["waits: the database"]);
+        server.sql("XA COMMIT 'other'");
+        assert_eq!((run.exit_code(), server.sql("SELECT n FROM t")), (Some(0), "20".into()));
     });
 }

@@ -8,12 +8,12 @@ use super::{
     clocks::Clocks,
     roles::{Role, Roles},
     session::Session,
-    storage::{Storage, bytes_of, sendable},
+    storage::{Storage, sendable},
     syntax::DIALECT,
     wire::Arguments,
 };
 use crate::{
-    db::{iso_time::IsoTime, phrases::Syntax},
+    db::{bytes::bytes_of, iso_time::IsoTime, phrases::Syntax, sql::unnamed_parameter},
     domain::{Error, Result, Value},
 };
 
@@ -50,7 +50,7 @@ impl Template {
         for (at, token) in tokens.filter(|(_, token)| token.text.starts_with('?')) {
             let Some(number) = token.text[1..].parse::<usize>().ok().filter(|number| (1..=values).contains(number))
             else {
-                return Err(Error::fatal("the SQL has a parameter with no value").hint("write each as :name"));
+                return Err(unnamed_parameter());
             };
             parameters.push((sql[copied..token.span.start].into(), number - 1, roles.role(at)));
             copied = token.span.end;

@@ -8,12 +8,12 @@ use super::{
     reading,
     roles::Roles,
     session::Session,
-    storage::bytes_of,
     syntax::{DIALECT, quote},
     wire::{Arguments, Cell, Class, Client, Definition, Encoding, Prepared, Reply},
 };
 use crate::{
     db::{
+        bytes::bytes_of,
         driver::{Column, Keyset, Row},
         phrases::Syntax,
         standard_sql::joined,

@@ -11,10 +11,11 @@ use super::{
 use crate::{
     db::{
         driver::{Connection, Load, session_of},
-        load::{Rows, TableLoad, check_unchanged},
+        guesses::Guesses,
+        load::{Rows, TableLoad, insert_size},
         standard_sql::joined,
     },
-    domain::{Error, ErrorKind, Result, Type, Value},
+    domain::{Error, ErrorKind, Result, Value},
 };
 
 /// The protocol counts a statement's parameters in 16 bits.
@@ -31,8 +32,7 @@ pub(super) struct Inserts {
     /// The SQL for so many rows, once it has been needed.
     texts: Vec<OnceLock<String>>,
     columns: Vec<TableColumn>,
-    /// For each field whose column `create` may have typed by the first items, that type.
-    guesses: Vec<Option<Type>>,
+    guesses: Guesses,
     is_guarded: bool,
     engine_without_rollback: Option<String>,
 }
@@ -57,12 +57,7 @@ impl Inserts {
             head: format!("INSERT INTO {} ({}) VALUES ", name.quoted(), names.join(", ")),
             tail: on_duplicate(&names, load.upsert, is_guarded),
             texts: vec![OnceLock::new(); most_rows + 1],
-            guesses: load
-                .fields
-                .iter()
-                .zip(&columns)
-                .map(|(field, column)| load.guess(field, column.storage.kind()))
-                .collect(),
+            guesses: Guesses::of(load, columns.iter().map(|column| column.storage.kind())),
             columns,
             is_guarded,
             engine_without_rollback: table.engine_without_rollback.clone(),
@@ -80,9 +75,7 @@ impl Inserts {
     fn encode(&self, session: &Session, rows: &dyn Rows, left: Range<usize>, out: &mut Arguments) -> Result<usize> {
         let (most_rows, mut values) = (self.texts.len() - 1, Vec::new());
         let room = BYTES_PER_INSERT.min(session.client.longest_request.saturating_sub(HEADER_BYTES));
-        // Rounding down to a power of two keeps the number of prepared statements small.
-        let size_for = |rows: usize| if rows >= most_rows { most_rows } else { 1 << rows.max(1).ilog2() };
-        let mut size = size_for(left.len());
+        let mut size = insert_size(left.len(), most_rows);
         'again: loop {
             out.clear();
             values.clear();
@@ -92,7 +85,7 @@ impl Inserts {
                     .zip(&self.columns)
                     .try_for_each(|(value, column)| column.put(value, &session.clocks, out))?;
                 if out.bytes() > room && size > 1 {
-                    size = size_for(done);
+                    size = insert_size(done, most_rows);
                     continue 'again;
                 }
             }
@@ -126,11 +119,11 @@ fn on_duplicate(names: &[String], key: &[usize], is_guarded: bool) -> String {
 
 impl Load for Inserts {
     fn checked_fields(&self) -> Vec<usize> {
-        (0..self.guesses.len()).filter(|at| self.guesses[*at].is_some()).collect()
+        self.guesses.fields()
     }
 
     fn check(&self, field: usize, value: &Value) -> Result<()> {
-        self.guesses[field].map_or(Ok(()), |kind| check_unchanged(value, kind))
+        self.guesses.check(field, value)
     }
 
     /// The next rows are encoded while the server works on the last.

@@ -203,7 +203,7 @@ impl Connection for Mysql {
         Ok(self.open != Some(Transaction::ReadOnly))
     }
 
-    fn make_settings(&mut self, script: &[Statement]) -> Result<Vec<usize>> {
+    fn prepare_script(&mut self, script: &[Statement]) -> Result<Vec<usize>> {
         if let Some(at) = script.iter().position(commits::commits_by_itself) {
             let verb = script[at].verb().to_uppercase();
             return Err(Error::fatal(format_args!(

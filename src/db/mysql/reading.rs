@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     db::{
+        bytes::bytes_as_text,
         driver::{Column, read_json},
         iso_time::IsoTime,
     },
-    domain::{Type, Value, parse::exact_decimal, text::hex},
+    domain::{Type, Value, parse::exact_decimal},
 };
 
 /// More places than a decimal can have are padding, as in the columns that `create` makes.
@@ -48,7 +49,7 @@ pub(super) fn value(cell: Cell, definition: &Definition, kind: Option<Type>, clo
         // The shortest spelling is what was stored: 0.1, and not 0.10000000149.
         Cell::Single(number) => Value::Float(number.to_string().parse().unwrap_or(number.into())),
         Cell::Double(number) => Value::Float(number),
-        Cell::Spelt(bytes) if definition.class == Class::Bytes => format!("\\x{}", hex(&bytes)).into(),
+        Cell::Spelt(bytes) if definition.class == Class::Bytes => bytes_as_text(&bytes).into(),
         Cell::Spelt(bytes) => {
             let text = String::from_utf8_lossy(&bytes);
             let class = if kind == Some(Type::Json) { Class::Json } else { definition.class };

@@ -15,7 +15,7 @@ use crate::{
         phrases::Syntax,
         sql::Statement,
     },
-    domain::{Error, Result, Value},
+    domain::{Error, Result},
 };
 
 /// So little that the sockets hold it: the server doesn't read while it waits for us to take its replies.
@@ -89,14 +89,6 @@ impl Pipeline<'_> {
 }
 
 impl Load for Statements {
-    fn checked_fields(&self) -> Vec<usize> {
-        Vec::new()
-    }
-
-    fn check(&self, _: usize, _: &Value) -> Result<()> {
-        Ok(())
-    }
-
     fn write(&self, connection: &mut dyn Connection, rows: &dyn Rows) -> Result<()> {
         let session: &mut Session = session_of(connection)?;
         if !self.may_commit {

@@ -9,7 +9,7 @@ use super::{
     wire::Arguments,
 };
 use crate::{
-    db::load::spells_bytes,
+    db::bytes::bytes_of,
     domain::{Error, ErrorKind, Result, Type, Value, text::excerpt},
 };
 
@@ -247,9 +247,4 @@ fn within_years(day: NaiveDate) -> Result<NaiveDate, Unfit> {
 /// For a parameter that no column takes.
 pub(super) fn sendable(clock: NaiveDateTime, value: &Value) -> Result<NaiveDateTime> {
     within_years(clock.date()).map(|_| clock).map_err(|unfit| unfit.into_error(value, "datetime"))
-}
-
-pub(super) fn bytes_of(text: &str) -> Vec<u8> {
-    let byte = |at: usize| u8::from_str_radix(&text[at..at + 2], 16).ok();
-    if spells_bytes(text) { (2..text.len()).step_by(2).filter_map(byte).collect() } else { text.into() }
 }

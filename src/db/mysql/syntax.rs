@@ -1,6 +1,6 @@
 //! MySQL's comments, quoting and names.
 
-use crate::db::dialect::{Dialect, length_of, quoted_length};
+use crate::db::dialect::{Dialect, escaped_length, length_of, quoted_length};
 
 /// The server knows only `?`, so `binding` takes the numbers off.
 pub(super) const DIALECT: Dialect = Dialect { parameter: |number| format!("?{number}"), own_token, is_inside_body };
@@ -20,23 +20,10 @@ fn own_token(text: &str) -> Option<usize> {
         // The server runs what is in these comments, unless their version is one that never comes.
         [b'/', b'*', b'M', b'!', ..] if !text.starts_with("/*M!999999") => Some(digits_after(4)),
         [b'/', b'*', b'!', ..] if !text.starts_with("/*!999999") => Some(digits_after(3)),
-        [b'\'' | b'"', ..] => Some(escaped_text_length(text.as_bytes())),
+        [b'\'' | b'"', ..] => Some(escaped_length(text)),
         [b'`', ..] => Some(quoted_length(text)),
         [b'?', ..] => Some(digits_after(1)),
         _ => LONG_OPERATORS.iter().find(|operator| text.starts_with(*operator)).map(|operator| operator.len()),
-    }
-}
-
-fn escaped_text_length(text: &[u8]) -> usize {
-    let (quote, mut at) = (text[0], 1);
-    loop {
-        at += match text[at..] {
-            [] => return at,
-            [b'\\', _, ..] => 2,
-            [first, second, ..] if first == quote && second == quote => 2,
-            [first, ..] if first == quote => return at + 1,
-            _ => 1,
-        };
     }
 }
 
@@ -58,16 +45,12 @@ fn is_inside_body(words: &[String]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::db::Sql;
-
-    fn texts(sql: &str) -> Vec<String> {
-        sql.parse::<Sql>().unwrap().statements(&DIALECT).unwrap().into_iter().map(|statement| statement.text).collect()
-    }
+    use crate::db::sql::split;
 
     #[test]
     fn only_real_parameters_count() {
         assert_eq!(
-            texts("select @x:=:a, '\\':b;', \"\"\":c\", `:d;`, 1--:e # :f;\n; # no more"),
+            split("select @x:=:a, '\\':b;', \"\"\":c\", `:d;`, 1--:e # :f;\n; # no more", &DIALECT),
             ["select @x:=?1, '\\':b;', \"\"\":c\", `:d;`, 1--?2 # :f;\n"]
         );
     }
@@ -82,7 +65,7 @@ mod tests {
             "create trigger t before insert on a for each row set new.n = case when 1 then 2 end",
             "create procedure p() x: begin if 1 then begin select case 1 when 1 then 2 end; end; end if; end x",
         ] {
-            assert_eq!(texts(&format!("{first};select 2; /*M!999999\\- sandbox */")), [first, "select 2"]);
+            assert_eq!(split(&format!("{first};select 2; /*M!999999\\- sandbox */"), &DIALECT), [first, "select 2"]);
         }
     }
 }

@@ -21,10 +21,11 @@ use super::{
 use crate::{
     db::{
         driver::{Connection, Load, session_of},
-        load::{LoadField, Rows, TableLoad, check_unchanged},
+        guesses::Guesses,
+        load::{Rows, TableLoad, insert_size},
         standard_sql::{Insert, column_list},
     },
-    domain::{Error, Result, Type, Value},
+    domain::{Error, Result, Value},
 };
 
 /// The protocol counts a statement's parameters in 16 bits, which the driver may read as signed.
@@ -35,8 +36,7 @@ const COPY_BLOCK_BYTES: usize = 64 << 10;
 pub(super) struct Inserts {
     insert: Insert,
     conversions: Vec<Conversion>,
-    /// For each field whose column `create` may have typed by the first items, that type.
-    guesses: Vec<Option<Type>>,
+    guesses: Guesses,
     takes_copy: bool,
     lifetime: Option<Lifetime>,
     missing_key: Error,
@@ -48,7 +48,6 @@ impl Inserts {
         let table = quote_table(load.table);
         let described = session.prepare_for(&format!("SELECT {} FROM {table}", column_list(load.fields)), &[])?;
         let conversions: Vec<_> = described.columns().iter().map(|column| Conversion::to(column.type_())).collect();
-        let guess = |(field, column): (&LoadField, &Conversion)| load.guess(field, column.kind);
         let lifetime = Lifetime::of_table(session, &table)?;
         let is_in_doubt = lifetime.is_some() && load.has_committed && !is_guarded;
         if is_in_doubt && session.ask(&format!("SELECT 1 FROM {table} LIMIT 1"), &[])?.is_empty() {
@@ -58,7 +57,7 @@ impl Inserts {
         let plain = "SELECT 1 FROM pg_class WHERE oid = to_regclass($1::text) AND NOT (relhasrules OR relrowsecurity)";
         Ok(Self {
             takes_copy: load.upsert.is_empty() && !session.ask(plain, &[table.as_str().into()])?.is_empty(),
-            guesses: load.fields.iter().zip(&conversions).map(guess).collect(),
+            guesses: Guesses::of(load, conversions.iter().map(|column| column.kind)),
             insert: Insert { quoted_table: table, fields: load.fields.to_vec(), upsert: load.upsert.to_vec() },
             conversions,
             lifetime,
@@ -100,9 +99,7 @@ impl Inserts {
                 key.is_empty()
                     || keys.insert(key.iter().map(|at| rows.value(*row, *at).into_text()).collect::<Vec<_>>())
             };
-            let distinct = (start..rows.count()).take(most).take_while(is_new).count().max(1);
-            // Rounding down to a power of two keeps the number of prepared statements small.
-            let size = if distinct == most { most } else { 1 << distinct.ilog2() };
+            let size = insert_size((start..rows.count()).take(most).take_while(is_new).count(), most);
             runs.push(start..start + size);
             start += size;
         }
@@ -130,11 +127,11 @@ impl Inserts {
 
 impl Load for Inserts {
     fn checked_fields(&self) -> Vec<usize> {
-        (0..self.guesses.len()).filter(|at| self.guesses[*at].is_some()).collect()
+        self.guesses.fields()
     }
 
     fn check(&self, field: usize, value: &Value) -> Result<()> {
-        self.guesses[field].map_or(Ok(()), |kind| check_unchanged(value, kind))
+        self.guesses.check(field, value)
     }
 
     fn write(&self, connection: &mut dyn Connection, rows: &dyn Rows) -> Result<()> {

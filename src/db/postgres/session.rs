@@ -18,7 +18,7 @@ use super::{
     values::{self, AsText, Binary},
 };
 use crate::{
-    db::driver::{Answer, Column, ConnectOptions, Row},
+    db::driver::{Answer, Column, ConnectOptions, Row, SILENT_SERVER},
     domain::{Error, ErrorKind, Result, Stop, Type, Value, Zone},
 };
 
@@ -52,7 +52,7 @@ fn await_unless_stopped<T>(runtime: &Runtime, stop: &Stop, work: impl Future<Out
                 Ok(done) => return Ok(done),
                 Err(_) => stop.check_waiting_since(start)?,
             }
-            waiting.get_or_insert_with(|| stop.waiting_for("the database, which is at work or waits for a lock"));
+            waiting.get_or_insert_with(|| stop.waiting_for(SILENT_SERVER));
         }
     })
 }

@@ -127,14 +127,6 @@ fn try_out<T>(session: &Session, work: impl FnOnce() -> Result<T>) -> Result<Res
 }
 
 impl Load for Statements {
-    fn checked_fields(&self) -> Vec<usize> {
-        Vec::new()
-    }
-
-    fn check(&self, _: usize, _: &Value) -> Result<()> {
-        Ok(())
-    }
-
     fn write(&self, connection: &mut dyn Connection, rows: &dyn Rows) -> Result<()> {
         let session: &Session = session_of(connection)?;
         let mut starts = (0..rows.count()).step_by(ITEMS_PER_ROUND);

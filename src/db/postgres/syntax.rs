@@ -1,7 +1,7 @@
 //! PostgreSQL's comments, quoting and names.
 
 use crate::db::{
-    dialect::{Dialect, is_name_character, length_of, through},
+    dialect::{Dialect, escaped_length, is_name_character, length_of, through},
     standard_sql::quote,
 };
 
@@ -16,7 +16,7 @@ fn own_token(text: &str) -> Option<usize> {
     match text.as_bytes() {
         [b'-', b'-', ..] => Some(length_of(text, |c| c != '\n' && c != '\r')),
         [b'/', b'*', ..] => Some(nested_comment_length(text.as_bytes())),
-        [b'e' | b'E', b'\'', ..] => Some(escaped_text_length(text.as_bytes())),
+        [b'e' | b'E', b'\'', ..] => Some(1 + escaped_length(&text[1..])),
         [b'$', ..] => {
             let tag = text.get(..length_of(&text[1..], is_name_character) + 2).filter(|tag| tag.ends_with('$'))?;
             Some(through(text, tag.len(), tag))
@@ -37,18 +37,6 @@ fn nested_comment_length(text: &[u8]) -> usize {
     at
 }
 
-fn escaped_text_length(text: &[u8]) -> usize {
-    let mut at = 2;
-    loop {
-        at += match text[at..] {
-            [] => return at,
-            [b'\\', _, ..] | [b'\'', b'\'', ..] => 2,
-            [b'\'', ..] => return at + 1,
-            _ => 1,
-        };
-    }
-}
-
 /// A function's body has semicolons of its own, from `BEGIN ATOMIC` up to `; END`.
 fn is_inside_body(words: &[String]) -> bool {
     words.first().is_some_and(|verb| verb == "create")
@@ -59,16 +47,12 @@ fn is_inside_body(words: &[String]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::db::Sql;
-
-    fn texts(sql: &str) -> Vec<String> {
-        sql.parse::<Sql>().unwrap().statements(&DIALECT).unwrap().into_iter().map(|statement| statement.text).collect()
-    }
+    use crate::db::sql::split;
 
     #[test]
     fn only_real_parameters_count() {
         assert_eq!(
-            texts("select :a::int, ':b;', x[1:n], E'\\':c', :a, :d -- :e;\n;do $f$ :g; $f$;"),
+            split("select :a::int, ':b;', x[1:n], E'\\':c', :a, :d -- :e;\n;do $f$ :g; $f$;", &DIALECT),
             ["select $1::int, ':b;', x[1:n], E'\\':c', $1, $2 -- :e;\n", "do $f$ :g; $f$"]
         );
     }
@@ -84,7 +68,7 @@ mod tests {
             "create function f() returns void begin atomic end",
             "create function f() returns int begin atomic select case when true then 1 end; end",
         ] {
-            assert_eq!(texts(&format!("{first};select 2; /* /* */ select 3; */")), [first, "select 2"]);
+            assert_eq!(split(&format!("{first};select 2; /* /* */ select 3; */"), &DIALECT), [first, "select 2"]);
         }
     }
 }

@@ -165,7 +165,7 @@ impl Connection for Sqlite {
         Ok(may_change_attached || self.changes()? != self.changes_at_begin)
     }
 
-    fn make_settings(&mut self, script: &[Statement]) -> Result<Vec<usize>> {
+    fn prepare_script(&mut self, script: &[Statement]) -> Result<Vec<usize>> {
         let leading = scripts::leading_settings(script);
         scripts::check_foreign_keys(script, &leading)?;
         leading.iter().try_for_each(|at| self.query(&script[*at].text, &[], 0).map(drop))?;

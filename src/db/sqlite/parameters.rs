@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use super::{session::Session, syntax::DIALECT, values::Storage};
 use crate::{
-    db::phrases::{Edits, Syntax},
-    domain::{Error, Result},
+    db::{
+        phrases::{Edits, Syntax},
+        sql::unnamed_parameter,
+    },
+    domain::Result,
 };
 
 /// A statement with one parameter for each value and way of storing it.
@@ -23,8 +26,7 @@ impl Placed {
         let (mut edits, mut parameters) = (Edits::of(&syntax), Vec::new());
         for at in syntax.whole().filter(|at| syntax.token(*at).starts_with(['?', '@', '$', ':'])) {
             let value = syntax.parameter(at).filter(|value| *value < values);
-            let unnamed = || Error::fatal("the SQL has a parameter with no value").hint("write each as :name");
-            let parameter = (value.ok_or_else(unnamed)?, stored.get(&at).copied());
+            let parameter = (value.ok_or_else(unnamed_parameter)?, stored.get(&at).copied());
             let known = parameters.iter().position(|known| *known == parameter);
             parameters.extend(known.is_none().then_some(parameter));
             edits.replace(&(at..at + 1), format!("?{}", known.map_or(parameters.len(), |known| known + 1)));

@@ -71,7 +71,7 @@ impl Syntax<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::db::Sql;
+    use crate::db::sql::{Sql, split};
 
     #[test]
     fn scripts_split_as_sqlite_splits_them() {
@@ -82,9 +82,7 @@ mod tests {
             ],
             ["create table \"t\" (trigger)", "select 1 /* /* */"],
         ] {
-            let script: Sql = statements.join(";").parse().unwrap();
-            let split = script.statements(&DIALECT).unwrap();
-            assert_eq!(split.iter().map(|statement| &statement.text).collect::<Vec<_>>(), statements);
+            assert_eq!(split(&statements.join(";"), &DIALECT), statements);
         }
     }
 

@@ -1,7 +1,5 @@
 //! How values go into SQLite's five storage classes and come back.
 
-use std::fmt::Write;
-
 use rusqlite::{Statement, types::ValueRef};
 
 use super::{
@@ -10,8 +8,10 @@ use super::{
 };
 use crate::{
     db::{
+        bytes::{bytes_as_text, bytes_of, spells_bytes},
         driver::Column,
-        load::{LoadField, NewColumn, changed_by_column, is_odd_number, spells_bytes},
+        guesses::{changed_by_column, is_odd_number},
+        load::{LoadField, NewColumn},
     },
     domain::{Error, Result, Type, Value},
 };
@@ -171,8 +171,7 @@ impl Storage {
         if text.is_empty() && self.affinity != Affinity::Any {
             statement.raw_bind_parameter(index, rusqlite::types::Null)
         } else if self.takes_bytes && spells_bytes(text) {
-            let byte = |at: usize| u8::from_str_radix(&text[at..at + 2], 16).unwrap_or_default();
-            statement.raw_bind_parameter(index, (2..text.len()).step_by(2).map(byte).collect::<Vec<u8>>())
+            statement.raw_bind_parameter(index, bytes_of(text))
         } else if let Some(instant) =
             (self.spelling == Spelling::Sortable).then(|| times::explicit_instant(text)).flatten()
         {
@@ -207,11 +206,7 @@ pub(super) fn read(stored: ValueRef, column: Option<&Column>) -> Result<Value<'s
         (ValueRef::Blob(_), None) => {
             return Err(Error::fatal("a key can't be a blob").hint("select its hex() as the key"));
         }
-        (ValueRef::Blob(bytes), _) => {
-            let mut hex = String::from("\\x");
-            bytes.iter().try_for_each(|byte| write!(hex, "{byte:02x}"))?;
-            hex.into()
-        }
+        (ValueRef::Blob(bytes), _) => bytes_as_text(bytes).into(),
     })
 }
 

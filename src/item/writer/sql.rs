@@ -57,20 +57,7 @@ pub(crate) struct TableWriter {
 }
 
 impl Options {
-    pub(super) fn check(&self) -> Result<(), &'static str> {
-        let is_off =
-            self.checkpoint.as_ref().is_some_and(|option| option.template().source().eq_ignore_ascii_case("false"));
-        match (&self.table, &self.statement) {
-            (Some(_), Some(_)) | (None, None) => Err("a `sql` writer needs either `table` or `statement`"),
-            (None, _) if self.create.is_some() || self.upsert.is_some() => {
-                Err("`create` and `upsert` go with `table`, not `statement`")
-            }
-            (Some(_), _) if is_off && self.upsert.is_none() => Err(NEEDS_UPSERT),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn build(&self, step: &StepContext) -> Result<TableWriter> {
+    fn build(&self, step: &StepContext) -> Result<TableWriter> {
         let (address, scope) = (step.address(&self.db)?, step.scope());
         let writer = TableWriter {
             creates: Templated::optional(&self.create, scope)?.unwrap_or(false),
@@ -273,6 +260,15 @@ impl WriterOptions for Options {
     }
 
     fn check(&self) -> Result<(), &'static str> {
-        Self::check(self)
+        let is_off =
+            self.checkpoint.as_ref().is_some_and(|option| option.template().source().eq_ignore_ascii_case("false"));
+        match (&self.table, &self.statement) {
+            (Some(_), Some(_)) | (None, None) => Err("a `sql` writer needs either `table` or `statement`"),
+            (None, _) if self.create.is_some() || self.upsert.is_some() => {
+                Err("`create` and `upsert` go with `table`, not `statement`")
+            }
+            (Some(_), _) if is_off && self.upsert.is_none() => Err(NEEDS_UPSERT),
+            _ => Ok(()),
+        }
     }
 }

@@ -11,7 +11,10 @@ use super::{
     packets::{Channel, LONGEST_MESSAGE},
     results::{Cell, Definition, Encoding, cells},
 };
-use crate::domain::{Error, ErrorKind, Result, Stop};
+use crate::{
+    db::sql::unnamed_parameter,
+    domain::{Error, ErrorKind, Result, Stop},
+};
 
 const QUIT: u8 = 0x01;
 const QUERY: u8 = 0x03;
@@ -104,7 +107,7 @@ impl Client {
 
     fn queue_call(&mut self, statement: &Prepared, arguments: &Arguments, opens_cursor: bool) -> Result<()> {
         if arguments.count() != statement.parameters {
-            return Err(Error::fatal("the SQL has a parameter with no value").hint("write each as :name"));
+            return Err(unnamed_parameter());
         }
         let (options, times) = (&[u8::from(opens_cursor)], &1_u32.to_le_bytes());
         let [nulls, types_follow, types, values] = arguments.parts();

@@ -11,7 +11,10 @@ use std::{
 use socket2::TcpKeepalive;
 
 use super::Server;
-use crate::domain::{Error, Result, Stop};
+use crate::{
+    db::driver::SILENT_SERVER,
+    domain::{Error, Result, Stop},
+};
 
 /// A server that has vanished is noticed sooner than the system's two hours would allow.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(30));
@@ -34,7 +37,7 @@ struct Patience {
 impl Patience {
     /// Calls again while the call only times out.
     fn wait<T>(&self, mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-        let start = Instant::now();
+        let (start, mut waiting) = (Instant::now(), None);
         loop {
             if let Some((_, limit)) = self.limit.filter(|(began, limit)| began.elapsed() > *limit) {
                 let silence = format!("timed out: no answer within {} s", limit.as_secs());
@@ -45,6 +48,7 @@ impl Patience {
                 done => return done,
             }
             self.stop.check_waiting_since(start).map_err(|_| io::Error::other(Stopped))?;
+            waiting.get_or_insert_with(|| self.stop.waiting_for(SILENT_SERVER));
         }
     }
 }
