@@ -10,7 +10,7 @@ use super::{
 use crate::{
     db::{Address, checkpoint::Owner},
     definition::{Body, Step},
-    domain::{Error, ErrorKind, Result, Status, crash_point, text::counted},
+    domain::{Error, ErrorKind, Metrics, Result, Status, crash_point, text::counted},
     expr::Templated,
     item::StepContext,
     task::{self, Fence, Outcome, Tasklet},
@@ -120,6 +120,7 @@ fn call_until_done(
                 Err(error) if retries_anything || error.kind() == ErrorKind::Transient => tries.wait(error, context)?,
                 returned => break returned?,
             }
+            attempt.count(Metrics { retry_count: 1, ..Metrics::default() });
         };
         let exit_status = if let Outcome::ExitStatus(status) = &outcome { Some(status.clone()) } else { None };
         if step.repeat.is_none() && outcome != Outcome::Again && made.count == 0 {
@@ -127,12 +128,7 @@ fn call_until_done(
         }
         made.count += 1;
         attempt.commit_context();
-        attempt.update(|record| {
-            for metrics in [&mut record.metrics, &mut record.totals] {
-                metrics.commit_count += 1;
-                metrics.retry_count += tries.used;
-            }
-        });
+        attempt.count(Metrics { commit_count: 1, ..Metrics::default() });
         // The condition may read the commit count.
         attempt.place.run.state.lock().history.insert(attempt.name.clone(), attempt.record());
         let holds = step.repeat.as_ref().map_or(Ok(false), |repeat| repeat.condition.holds(scope));

@@ -265,6 +265,26 @@ fn a_busy_database_is_transient() {
 }
 
 #[test]
+fn a_script_counts_its_retries_however_it_ends() {
+    let sandbox = steps_job(&["{id: a, retry: {limit: 2, backoff: 1ms}, sql: {db: t.db, script: DELETE FROM t}}"]);
+    sandbox.run(&[], 1).assert_counts("a", "metrics", &[("retry", 2)]);
+
+    // Without a transaction, the failed tries leave their rows.
+    let script = "INSERT INTO t VALUES (1); SELECT json(iif(count(*) < 2, 'bad', '1')) FROM t";
+    edit(&sandbox, "job.yaml", "DELETE FROM t", &format!("{script:?}, transaction: false"));
+    sandbox.sqlite("t.db", "CREATE TABLE t (n)");
+    sandbox.run(&[], 0).assert_counts("a", "metrics", &[("retry", 1)]);
+}
+
+#[test]
+fn a_query_without_columns_is_refused_as_such() {
+    let sandbox = chunk_job(&["read: {sql: {db: t.db, query: DELETE FROM t, key: n}}", "write: [{discard: {}}]"]);
+    sandbox.sqlite("t.db", "CREATE TABLE t (n); INSERT INTO t VALUES (1)");
+    assert_mentions(sandbox.run(&[], 1).message(), &["gives no columns", "SELECT"]);
+    assert_eq!(sandbox.sqlite("t.db", "SELECT n FROM t"), "1");
+}
+
+#[test]
 fn a_restart_does_not_create_again_a_table_that_it_had_half_filled() {
     let sandbox = chunk_job(&[
         "size: 2",

@@ -148,6 +148,9 @@ fn never_skipped(error: Error) -> Error {
 impl ItemReader for SqlReader {
     fn open(&mut self, _: &StepContext, checkpoint: &Checkpoint) -> Result<Fields> {
         self.described = self.describe()?;
+        if self.described.is_empty() {
+            return Err(Error::fatal("the query gives no columns").hint("write a SELECT; changes go in a `sql` step"));
+        }
         let names: Vec<String> = self.described.iter().map(|column| column.name.clone()).collect();
         self.typing.require(&names).at("the query")?;
         let spelt = Fields::new(&names).at("the query")?;
