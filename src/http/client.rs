@@ -8,6 +8,7 @@ use ureq::{
 use super::{
     Limit, Response, Url,
     connection::{Dialler, NoResolver},
+    response::Place,
     watch::{Carried, Watch},
 };
 use crate::domain::{Error, Result, Stop};
@@ -20,6 +21,7 @@ const KEEP_IDLE: Duration = Duration::from_secs(1);
 pub(crate) struct Client {
     agent: Agent,
     watch: Arc<Watch>,
+    puts_urls_in_errors: bool,
 }
 
 pub(crate) struct Request<'a, 'p> {
@@ -66,14 +68,22 @@ impl Client {
             .accept_encoding("identity")
             .timeout_global(if let Limit::Whole(limit) = limit { Some(limit) } else { None });
         let watch = Arc::new(Watch::new(stop.clone(), limit, grace));
-        Self { agent: Agent::with_parts(config.build(), Dialler(watch.clone()), NoResolver), watch }
+        Self {
+            agent: Agent::with_parts(config.build(), Dialler(watch.clone()), NoResolver),
+            watch,
+            puts_urls_in_errors: true,
+        }
+    }
+
+    pub fn without_urls_in_errors(self) -> Self {
+        Self { puts_urls_in_errors: false, ..self }
     }
 
     /// Sends a request once, and returns when the head of its answer is there, whatever the status.
     pub fn send(&self, request: Request) -> Result<Response, Unanswered> {
-        let place = format!("{} {}", request.method, request.url);
+        let place = Place(self.puts_urls_in_errors.then(|| format!("{} {}", request.method, request.url)));
         let head =
-            head_of(&request).map_err(|error| Unanswered { error: error.at(&place), may_have_arrived: false })?;
+            head_of(&request).map_err(|error| Unanswered { error: place.put_on(error), may_have_arrived: false })?;
         let answer = match request.payload {
             Payload::None => self.agent.run(head.map(|()| SendBody::none())),
             Payload::Bytes(mut bytes) => self.agent.run(head.map(|()| SendBody::from_reader(&mut bytes))),
@@ -86,7 +96,7 @@ impl Client {
             Ok(answer) => Ok(Response::new(answer, place, self.watch.clone())),
             Err(error) => {
                 let Carried { error, may_have_arrived } = Carried::unwrap(error, &self.watch);
-                Err(Unanswered { error: error.at(place), may_have_arrived })
+                Err(Unanswered { error: place.put_on(error), may_have_arrived })
             }
         }
     }

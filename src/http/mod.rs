@@ -12,3 +12,6 @@ pub(crate) use client::{Client, Payload, Request, Unanswered};
 pub(crate) use response::Response;
 pub(crate) use url::Url;
 pub(crate) use watch::Limit;
+
+/// How many in a row a caller should follow.
+pub(crate) const MAX_REDIRECTS: usize = 10;

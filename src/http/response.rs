@@ -21,13 +21,21 @@ pub(crate) struct Response {
     status: StatusCode,
     headers: HeaderMap,
     body: BodyReader<'static>,
-    /// The method and the masked URL, with which its errors begin.
-    place: String,
+    place: Place,
     watch: Arc<Watch>,
 }
 
+/// The method and the masked URL with which a request's errors begin, if they do.
+pub(super) struct Place(pub Option<String>);
+
+impl Place {
+    pub fn put_on(&self, error: Error) -> Error {
+        self.0.iter().fold(error, Error::at)
+    }
+}
+
 impl Response {
-    pub(super) fn new(answer: http::Response<Body>, place: String, watch: Arc<Watch>) -> Self {
+    pub(super) fn new(answer: http::Response<Body>, place: Place, watch: Arc<Watch>) -> Self {
         let (head, body) = answer.into_parts();
         Self { status: head.status, headers: head.headers, body: body.into_reader(), place, watch }
     }
@@ -66,20 +74,18 @@ impl Response {
 
     /// Reads the next bytes of the body, as they were sent. 0 is its end; a body that is cut off is a transient error.
     pub fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
-        self.body.read(buffer).map_err(|error| Carried::unwrap(error.into(), &self.watch).error.at(&self.place))
+        self.body.read(buffer).map_err(|error| self.place.put_on(Carried::unwrap(error.into(), &self.watch).error))
     }
 
     /// The rest of the body, which may have `limit` bytes.
     pub fn read_all(&mut self, limit: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.read_past(limit, &mut bytes)?;
-        match bytes.len() > limit {
-            true => {
-                Err(Error::fatal(format_args!("the answer is over {} bytes long", grouped(limit as u64)))
-                    .at(&self.place))
-            }
-            false => Ok(bytes),
+        if bytes.len() > limit {
+            let error = Error::fatal(format_args!("the answer is over {} bytes long", grouped(limit as u64)));
+            return Err(self.place.put_on(error));
         }
+        Ok(bytes)
     }
 
     /// Reads to the end of the body, or until there are more than `length` bytes.
@@ -117,7 +123,7 @@ impl Response {
             (false, true) => format!("{}: {}", status.trim_end(), words.join(" ")),
             (false, false) => format!("{}: {}…", status.trim_end(), words.join(" ")),
         };
-        Error::new(kind, message).with_retry_after(self.retry_after()).at(self.place)
+        self.place.put_on(Error::new(kind, message).with_retry_after(self.retry_after()))
     }
 }
 

@@ -13,7 +13,6 @@ use crate::{
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-pub(super) const MAX_REDIRECTS: usize = 10;
 
 /// Whether this build can use HTTP.
 pub(super) const NETWORK_FEATURE: Result<(), &str> = match cfg!(feature = "network") {

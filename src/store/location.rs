@@ -12,6 +12,13 @@ pub(super) enum Scheme {
     Web,
 }
 
+const SCHEMES: [(&str, Scheme); 4] =
+    [("s3://", Scheme::S3), ("sftp://", Scheme::Sftp), ("http://", Scheme::Web), ("https://", Scheme::Web)];
+
+fn begins_with(text: &str, prefix: &str) -> bool {
+    text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+}
+
 /// A URL in its parts, each as it was written.
 #[derive(Clone, Copy)]
 pub(super) struct Location<'a> {
@@ -30,10 +37,7 @@ impl<'a> Location<'a> {
     /// None for a local path, and for a URL of another scheme.
     pub fn of(path: &'a Path) -> Option<Self> {
         let text = path.to_str()?;
-        let schemes =
-            [("s3://", Scheme::S3), ("sftp://", Scheme::Sftp), ("http://", Scheme::Web), ("https://", Scheme::Web)];
-        let begins_with = |prefix: &str| text.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix));
-        let (prefix, scheme) = schemes.into_iter().find(|(prefix, _)| begins_with(prefix))?;
+        let (prefix, scheme) = SCHEMES.into_iter().find(|(prefix, _)| begins_with(text, prefix))?;
         let rest = &text[prefix.len()..];
         let ends_server = |c: char| c == '/' || (scheme == Scheme::Web && matches!(c, '?' | '#'));
         let (authority, name) = rest.split_at(rest.find(ends_server).unwrap_or(rest.len()));
@@ -88,6 +92,12 @@ impl<'a> Location<'a> {
 /// Whether the file is on a server.
 pub(crate) fn is_url(path: &Path) -> bool {
     Location::of(path).is_some()
+}
+
+/// How a URL would begin that has lost one of its slashes, as it does in a tool that tidies paths.
+pub(super) fn mangled_prefix(text: &str) -> Option<&'static str> {
+    let is_mangled = |prefix: &&str| begins_with(text, &prefix[..prefix.len() - 1]) && !begins_with(text, prefix);
+    SCHEMES.into_iter().map(|(prefix, _)| prefix).find(is_mangled)
 }
 
 /// A web URL without its query, which is no part of the file's name and may hold a key. Any other path as it is.

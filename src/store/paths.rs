@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::location::{Location, is_url, without_query};
+use super::location::{Location, is_url, mangled_prefix, without_query};
 use crate::domain::{At, Error, Result};
 
 /// Local files, by the rules of `Stores::matching`.
@@ -53,18 +53,24 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
 pub(crate) fn locate(folder: &Path, written: &str) -> Result<PathBuf> {
     match Location::of(Path::new(written)) {
         Some(location) => location.check().map(|()| location.public().path()),
-        None => local_path(folder, written)
-            .map_err(|error| error.hint("the URLs for files are s3://, sftp:// and http(s)://")),
+        None => unless_url(folder, written, "give the path of a local file, or an s3://, sftp:// or http(s):// URL"),
     }
 }
 
-/// A local path from a job file. A URL is refused, since it would become a local folder named after its scheme.
+/// A local path from a job file.
 pub(crate) fn local_path(folder: &Path, written: &str) -> Result<PathBuf> {
+    unless_url(folder, written, "give the path of a local file, such as in/orders.csv or /srv/in/orders.csv")
+}
+
+/// A URL is refused, since it would become a local folder named after its scheme.
+fn unless_url(folder: &Path, written: &str, advice: &str) -> Result<PathBuf> {
+    if let Some(prefix) = mangled_prefix(written) {
+        return Err(Error::fatal(format_args!("the path begins as {prefix} does, but with one slash")).hint(advice));
+    }
     let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '+' | '-' | '.'));
     match written.split_once("://") {
         Some((scheme, _)) if scheme.starts_with(char::is_alphabetic) && is_scheme(scheme) => {
-            Err(Error::fatal(format_args!("a {scheme}:// URL can't stand for a file here"))
-                .hint("give the path of a local file, such as in/orders.csv or /srv/in/orders.csv"))
+            Err(Error::fatal(format_args!("a {scheme}:// URL can't stand for a file here")).hint(advice))
         }
         _ => Ok(folder.join(written)),
     }

@@ -108,6 +108,33 @@ fn a_url_is_no_glob_and_its_login_and_query_stay_out_of_the_output() {
 }
 
 #[test]
+fn an_error_names_the_file_once_and_without_its_query() {
+    let files = [("csv", "in.csv"), ("csv", "in.zip"), ("xml", "in.xml"), ("xlsx", "in.xlsx")];
+    each(files, |(reader, name)| {
+        let items = if reader == "xml" { "items: a/b, " } else { "" };
+        let read = format!("read: {{{reader}: {{{items}path: '${{{{ env.API }}}}/{name}?key=tulip'}}}}");
+        let mut sandbox = chunk_job(&[&read, WRITE]);
+        let server = WebServer::start(&mut sandbox);
+        each([Reply::status(404, "gone"), Reply::dropped(), cut_off("n\n1\n", 2, "")], |reply| {
+            server.answer_in_turn([reply]);
+            let failed = sandbox.run(&[], 1);
+            let message = failed.message();
+            assert!(message.matches(name).count() == 1 && !message.contains("tulip"), "{message}");
+        });
+    });
+}
+
+#[test]
+fn a_url_that_has_lost_a_slash_does_not_become_a_local_folder() {
+    each(["s3:/bucket/out.csv", "sftp:/ann:tulip@host/out.csv", "HTTPS:/host/out.csv"], |path| {
+        let sandbox = chunk_job(&["read: {range: {from: 1, to: 1}}", &format!("write: [{{csv: {{path: '{path}'}}}}]")]);
+        let failed = sandbox.run(&[], 1);
+        assert!(failed.message().contains("one slash") && !failed.message().contains("tulip"), "{failed:?}");
+        assert!(!sandbox.exists(path.split('/').next().unwrap()));
+    });
+}
+
+#[test]
 fn what_a_web_server_cannot_give_fails_at_once() {
     let mut sandbox = Sandbox::with_job(&(chunk(&[READ, WRITE]) + RETRY));
     let (other, server) = (WebServer::start(&mut sandbox), WebServer::start(&mut sandbox));

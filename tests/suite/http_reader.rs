@@ -100,6 +100,25 @@ fn every_kind_of_paging() {
 }
 
 #[test]
+fn a_first_page_that_is_wrongly_taken_for_the_last_gets_a_warning() {
+    let page = |meta: Value| Reply::ok(json!({"data": [{"n": 1, "next": "an item's own"}], "meta": meta}));
+    let misspelt = "pages: {cursor: meta.nxt, param: at}";
+    let cases = [
+        (misspelt, page(json!({"next": "a"})), Some("`meta.next`")),
+        ("", page(json!({"hasMore": true})), Some("`meta.hasMore`")),
+        ("", page(json!({})).with("Link", "</2>; rel=next"), Some("its Link header")),
+        (misspelt, page(json!({"next": null, "has_more": false, "next_invoice": 7})), None),
+    ];
+    each(cases, |(pages, reply, sign)| {
+        let (sandbox, server) = served(&format!("items: data, {pages}"), "");
+        server.answer_in_turn([reply]);
+        let said = sandbox.cli(&["run", "job.yaml"], 0).stderr;
+        let warning = said.split_once("only one page is read, but ").and_then(|(_, rest)| rest.split(" says").next());
+        assert_eq!(warning, sign, "{said}");
+    });
+}
+
+#[test]
 fn the_fields_are_those_of_the_first_records_on_any_page_and_after_a_restart() {
     let (sandbox, server) = served("pages: {number: at}", "size: 1\n              process: [{validate: {no: n != 3}}]");
     server.answer(|request| match request.parameter("at") {

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     domain::{Error, ErrorKind, Result},
-    http::{Client, Limit, Payload, Request, Response, Url},
+    http::{Client, Limit, MAX_REDIRECTS, Payload, Request, Response, Url},
     store::{
         access::Access,
         interface::{Body, Fetched, Listed, SILENCE, Stat, Store, Upload},
@@ -16,7 +16,6 @@ use crate::{
     },
 };
 
-const MAX_REDIRECTS: usize = 10;
 /// A file that is older than this when it is sent can't be written to again under the same `Last-Modified`.
 const TELLING_AGE: Duration = Duration::from_secs(2);
 
@@ -27,7 +26,9 @@ pub(super) struct Site {
 
 impl Site {
     pub fn new(location: &Location, access: &Access) -> Self {
-        Self { root: location.root(), client: Client::new(&access.stop, Limit::Silence(SILENCE)) }
+        // Errors get the file's name further up, without the query, which may hold a key.
+        let client = Client::new(&access.stop, Limit::Silence(SILENCE)).without_urls_in_errors();
+        Self { root: location.root(), client }
     }
 
     fn get(&self, name: &str, offset: u64) -> Result<Response> {

@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 use super::{Options, links::next_link};
 use crate::{
     domain::{At, Error, ErrorKind, Result, Stop, text::excerpt},
-    http::{Client, Limit, Payload, Request, Response, Url},
+    http::{Client, Limit, MAX_REDIRECTS, Payload, Request, Response, Url},
     item::{
         StepContext,
-        web::{self, MAX_REDIRECTS, Spacing},
+        web::{self, Spacing},
     },
 };
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
@@ -16,6 +17,11 @@ use crate::{
 
 /// How many of the first pages and requests, and of the latest, a checkpoint remembers.
 const REMEMBERED: usize = 16;
+/// The keys by which APIs commonly say that a page follows, in lower case and with only their letters.
+const KEYS_FOR_MORE: &str = "next nextcursor nextlink nextpage nextpagetoken nextpageurl nexttoken nexturl \
+    odatanextlink hasmore hasnext hasnextpage";
+/// How deep in a body they are looked for.
+const KEY_DEPTH: usize = 3;
 
 pub(super) enum Paging {
     OnePage,
@@ -95,6 +101,28 @@ fn text_at(body: &RawValue, path: &str) -> Result<Option<String>> {
         }
     };
     Ok(Some(text).filter(|text| !text.is_empty()))
+}
+
+/// What in an answer suggests that it is not the last.
+pub(super) fn sign_of_more(answer: &Answer) -> Option<String> {
+    match answer.next_link {
+        Some(_) => Some("its Link header".into()),
+        None => key_for_more(&answer.body, KEY_DEPTH).map(|path| format!("`{path}`")),
+    }
+}
+
+/// The path of such a key that has a value. Arrays hold the items, and are passed over.
+fn key_for_more(json: &RawValue, depth: usize) -> Option<String> {
+    let depth = depth.checked_sub(1)?;
+    let object: IndexMap<String, &RawValue> = serde_json::from_str(json.get()).ok()?;
+    object.into_iter().find_map(|(key, value)| {
+        let letters = key.to_lowercase().replace(|c: char| !c.is_ascii_alphabetic(), "");
+        let has_value = !matches!(value.get(), "null" | "false" | "0" | "\"\"" | "{}" | "[]");
+        match has_value && KEYS_FOR_MORE.split(' ').any(|known| known == letters) {
+            true => Some(key),
+            false => key_for_more(value, depth).map(|path| format!("{key}.{path}")),
+        }
+    })
 }
 
 /// The hashes of the pages and requests so far.

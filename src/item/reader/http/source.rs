@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{
     Options,
     fetching::{Answer, Fetcher},
-    paging::{PageRequest, Paging, Seen},
+    paging::{PageRequest, Paging, Seen, sign_of_more},
 };
 use crate::{
     domain::{At, Context, Error, Result, json_at, text::excerpt},
@@ -101,6 +101,15 @@ impl HttpReader {
         let mut next = self.paging.next(request, answer, items.len())?;
         let next_url = next.as_ref().map(|next| self.paging.url(&self.first, next));
         self.seen.note(url, hashes[1..].last().copied(), next.as_mut().zip(next_url))?;
+        // A misspelt path in `pages` looks just like the last page.
+        if next.is_none()
+            && request.pages_before == 0
+            && !items.is_empty()
+            && let Some(sign) = sign_of_more(answer)
+        {
+            self.step
+                .warn(format_args!("{url}: only one page is read, but {sign} says that more follow; check `pages`"));
+        }
 
         let after_page = Position { page: next.map(Arc::new), ..Position::default() };
         for (had, item) in (1..).zip(&items).skip(self.position.had) {

@@ -6,10 +6,10 @@ use super::{InDoubt, KEY_HEADER, Options, message::UrlPattern};
 use crate::{
     domain::{Error, ErrorKind, Result},
     expr::Templated,
-    http::{Client, Limit, Payload, Request, Response, Unanswered},
+    http::{Client, Limit, MAX_REDIRECTS, Payload, Request, Response, Unanswered},
     item::{
         Encoder, Fields, StepContext,
-        web::{self, MAX_REDIRECTS, Spacing},
+        web::{self, Spacing},
         writer::{NotAccepted, Selection, Service},
     },
 };

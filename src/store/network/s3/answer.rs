@@ -79,8 +79,8 @@ impl Refusal {
         let is_transient = may_pass || (response.is_transient() && status != NOT_IMPLEMENTED);
         let words = format!("S3 answers {status} {code}: {}", body.get("Message").unwrap_or_default());
         let kind = if is_transient { ErrorKind::Transient } else { ErrorKind::Fatal };
-        let error =
-            Error::new(kind, shorten(words.trim_end_matches([' ', ':']), 400)).with_retry_after(response.retry_after());
+        let error = Error::new(kind, shorten(words.trim_end_matches([' ', ':', '.']), 400))
+            .with_retry_after(response.retry_after());
         let error = match (response.header("x-amz-bucket-region").or(body.get("Region")), code) {
             (Some(region), "PermanentRedirect" | "TemporaryRedirect" | "AuthorizationHeaderMalformed") => {
                 error.hint(format_args!("set AWS_REGION to {}", shorten(region, 40)))

@@ -185,7 +185,11 @@ impl Ssh {
         let all = String::from_utf8_lossy(&self.tail);
         let lines: Vec<&str> = all.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last_lines = lines[lines.len().saturating_sub(3)..].join(" ");
-        let words = if lines.is_empty() { String::new() } else { format!(": {}", shorten(&last_lines, 500)) };
+        let words = if lines.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", shorten(last_lines.trim_end_matches('.'), 500))
+        };
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| last_lines.contains(phrase));
         match code {
             _ if self.has_answered => Error::transient(format_args!("the connection was lost{words}")),
