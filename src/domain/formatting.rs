@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use chrono::{
-    NaiveTime,
+    DateTime, Datelike, NaiveTime, Utc,
     format::{Fixed, Item, Numeric, Pad, StrftimeItems},
 };
 
@@ -46,6 +46,15 @@ impl NumberMarks {
     }
 }
 
+pub(crate) fn not_a_time_format(format: &str) -> Error {
+    Error::fatal(format_args!("`{}` is not a strftime format", excerpt(format))).hint("write it as in %d.%m.%Y %H:%M")
+}
+
+/// East of Greenwich, the last second of 9999, which stands for "no end" in many tables, lies in the year 10000.
+pub(crate) fn is_within_calendar(instant: DateTime<Utc>, zone: Zone) -> bool {
+    (1..=9999).contains(&zone.clock(instant).year())
+}
+
 /// Appends a date, or a timestamp's clock time in the zone, in a strftime format.
 pub(crate) fn write_time(time: &Value, format: &str, zone: Zone, out: &mut String) -> Result<()> {
     for item in StrftimeItems::new(format) {
@@ -55,6 +64,11 @@ pub(crate) fn write_time(time: &Value, format: &str, zone: Zone, out: &mut Strin
             {
                 Item::Literal(zone.abbreviation(*instant))
             }
+            (Item::Numeric(Numeric::Year, _), Value::Timestamp(instant)) if !is_within_calendar(*instant, zone) => {
+                return Err(Error::invalid(format_args!("in this time zone, {time} lies outside the years 1 to 9999"))
+                    .hint("write it in the zone UTC"));
+            }
+            (Item::Error, _) => return Err(not_a_time_format(format)),
             // Without its leading zeros it would be another fraction.
             (Item::Numeric(Numeric::Nanosecond, _), _) => Item::Numeric(Numeric::Nanosecond, Pad::Zero),
             (item, _) => item,
@@ -67,7 +81,12 @@ pub(crate) fn write_time(time: &Value, format: &str, zone: Zone, out: &mut Strin
                     .hint("declare it in the reader's `types`"));
             }
         };
-        written.map_err(|_| Error::fatal(format_args!("`{}` is not a strftime format", excerpt(format))))?;
+        written.map_err(|_| match time {
+            Value::Date(_) => {
+                Error::fatal(format_args!("a date has no time zone for the format `{}`", excerpt(format)))
+            }
+            _ => not_a_time_format(format),
+        })?;
         if out.len() > MAX_TEXT {
             return Err(Error::invalid("overflow: the text would be longer than 16 MiB"));
         }

@@ -143,6 +143,9 @@ impl Arithmetic {
                 };
                 if result.is_finite() { Ok(Value::Float(result)) } else { Err(overflow()) }
             }
+            (_, Value::Timestamp(_), ..) | (_, _, Value::Timestamp(_), _) => {
+                Err(mismatch("calculate with", left, "and", right).hint("to count in days, cast it with ::date"))
+            }
             _ => Err(mismatch("calculate with", left, "and", right)),
         }
     }

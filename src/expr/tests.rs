@@ -62,6 +62,9 @@ fn expressions_give_what_sql_gives() {
         ("regexp_replace('ab', '(a)(b)', '\\2$\\1')", "'b$a'"),
         ("regexp_extract('INV-042', '-([0-9]+)')", "'042'"),
         ("json_get('{\"a\": {\"b\": [1, 2.50]}}', 'a.b.1')", "2.50"),
+        ("json_get('{\"$\": {\"a[0]\": 1}}', '$.a[0]')", "1"),
+        ("json_get('{\"b\": 1}', '$.a[0]')", "NULL"),
+        ("regexp_extract('ab', '(x)?b', 1)", "NULL"),
         ("current_date", "2026-12-25"),
         ("to_char(current_timestamp, '%H:%M')", "'05:00'"),
         ("TIMESTAMP '2026-12-25 09:00' > DATE '2026-12-25'", "true"),
@@ -100,6 +103,7 @@ fn a_fault_of_values_is_skippable_and_one_of_types_is_not() {
         "zeros(0.5, 5)",
         "zeros(NULL, 5)",
         "zeros(-100, 3)",
+        "to_char(TIMESTAMP '9999-12-31 23:59:59 +00:00', '%F')",
         "to_char(current_timestamp, '%H', 'Mars/Olympus')",
     ] {
         assert_eq!(evaluate(source).unwrap_err().kind(), ErrorKind::Invalid, "{source}");
@@ -126,6 +130,7 @@ fn mistakes_are_named() {
         ("a == 1", "write `=`"),
         ("uper(a)", "`upper`"),
         ("substr(a)", "2 or 3"),
+        ("LEFT(a, 1)", "use substr(text, 1, n)"),
         ("steps.a-b.status", "quote"),
         ("steps.a.red_count", "`read_count`"),
         ("'open", "not closed"),
@@ -135,6 +140,27 @@ fn mistakes_are_named() {
     ] {
         let fault = source.parse::<Expression>().unwrap_err();
         assert!(fault.contains(word), "{fault}");
+    }
+}
+
+#[test]
+fn an_argument_in_another_dialect_fails_and_gives_no_value() {
+    for (source, advice) in [
+        ("to_char(current_date, 'YYYY-MM-DD')", "%d.%m.%Y"),
+        ("to_date('2026-03-01', 'YYYY-MM-DD')", "%d.%m.%Y"),
+        ("to_timestamp('2026-03-01', 'YYYY-MM-DD')", "%d.%m.%Y"),
+        ("to_char(current_date, '%d %z')", "a date has no time zone"),
+        ("json_get('{\"a\": [5]}', '$.a')", "write 'a'"),
+        ("json_get('{\"a\": [{\"b\": 5}]}', 'a[0].b')", "write 'a.0.b'"),
+        ("json_get('[5]', '$[0]')", "write '0'"),
+        ("regexp_extract('ab', '(a)', 2)", "no group 2"),
+        ("regexp_extract('ab', '(a)', -1)", "no group -1"),
+        ("regexp_replace('ab', 'a', 'C:\\2026')", "no group 2"),
+        ("current_timestamp - 1", "::date"),
+    ] {
+        let error = evaluate(source).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Fatal, "{source}");
+        assert!((error.hints().concat() + error.message()).contains(advice), "{source}: {error}");
     }
 }
 

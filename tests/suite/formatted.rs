@@ -57,6 +57,45 @@ fn what_the_options_write() {
 }
 
 #[test]
+fn the_end_of_time_never_gets_a_year_of_five_digits() {
+    let at_the_end = |options: &str| {
+        let sandbox = writing(&format!("csv: {{path: out, fields: at, {options}}}"));
+        edit(&sandbox, "in.csv", "1900-01-01T00:00:00Z", "9999-12-31T23:59:59Z");
+        sandbox
+    };
+    let with_offsets = at_the_end("timezone: Europe/Berlin");
+    with_offsets.run(&[], 0);
+    assert_eq!(with_offsets.read("out"), "at\n2026-07-02T00:30:00+02:00\n9999-12-31T23:59:59Z\n");
+    assert_mentions(at_the_end("formats: {at: '%Y%m%d'}").run(&[], 1).message(), &["line 3", "years 1 to 9999"]);
+}
+
+#[test]
+fn every_line_of_a_footer_has_the_line_ending() {
+    each(["csv: {fields: id, header: false", "fixed_width: {widths: {id: 5}"], |writer| {
+        let sandbox = writing(&format!(r#"{writer}, path: out, line_ending: crlf, footer: "A\nB\r\nC\n"}}"#));
+        sandbox.run(&[], 0);
+        assert_eq!(sandbox.read("out").replace(' ', ""), "12345\r\n2\r\nA\r\nB\r\nC\r\n");
+    });
+}
+
+#[test]
+fn utf_16_has_its_byte_order_mark_though_no_item_told_the_fields() {
+    each(["csv: {", "fixed_width: {widths: {id: 5},"], |writer| {
+        let write = format!("write: [{{{writer} path: out, encoding: utf-16, footer: A}}}}]");
+        let sandbox = Sandbox::with_job(&chunk(&["read: {jsonl: {path: in.jsonl}}", &write]));
+        sandbox.write("in.jsonl", "");
+        sandbox.run(&[], 0);
+        assert_eq!(std::fs::read(sandbox.path("out")).unwrap(), b"\xff\xfeA\0\n\0");
+    });
+}
+
+#[test]
+fn a_name_that_promises_a_zip_archive_is_warned_of() {
+    let said = writing("csv: {path: out.zip}").cli(&["run", "job.yaml"], 0).stderr;
+    assert_mentions(&said, &["out.zip is not put in a zip archive", ".gz"]);
+}
+
+#[test]
 fn a_table_and_a_sheet_take_their_fields() {
     let xlsx = "xlsx: {path: out.xlsx, fields: [at], timezone: Europe/Berlin}";
     let sandbox = writing(&format!("{xlsx}}}, {{sql: {{db: t.db, table: t, create: true, fields: [day, id]}}"));

@@ -67,6 +67,15 @@ fn a_key_that_cannot_name_a_file_is_invalid_and_older_files_are_named() {
 }
 
 #[test]
+fn a_function_in_the_path_leads_no_key_out_of_its_folder() {
+    let writer = r#"csv: {path: "out/../out/${{ unaccent(trim(file.key)) }}/a.csv", split: {by: k}}"#;
+    let sandbox = splitting(writer, &[r#"" ..""#, r#""‥／up""#, r#""é""#], &["skip: {limit: 2, rejects: bad.csv}"]);
+    sandbox.run(&[], 0).assert_counts("load", "totals", &[("write", 1), ("write_skip", 2)]);
+    assert_eq!(written(&sandbox), ["e/a.csv=k,n|é,3|"]);
+    assert_mentions(&sandbox.read("bad.csv"), &["the key ' ..' would lead out of its folder"]);
+}
+
+#[test]
 fn no_items_give_no_files() {
     let sandbox = splitting(BY_KEY, &["1"], &["process: [{filter: n = 0}]"]);
     assert_eq!(sandbox.run(&[], 0).step("load")["context"]["file_count"], 0);

@@ -8,7 +8,7 @@ use regex::Regex;
 use rust_decimal::Decimal;
 
 use crate::{
-    domain::{Error, ErrorKind, Result, Value, Zone},
+    domain::{Error, ErrorKind, Result, Value, Zone, formatting::not_a_time_format},
     expr::operators::overflow,
 };
 
@@ -71,6 +71,12 @@ impl<'a> Arguments<'a> {
             Value::Timestamp(instant) => Ok(self.zone.clock(*instant).date_naive()),
             _ => Err(self.wrong(at, "a date or a timestamp")),
         }
+    }
+
+    /// SQL's `YYYY-MM-DD` would be taken for plain text.
+    pub(super) fn time_format(&self, at: usize) -> Result<&str> {
+        let format = self.text(at)?;
+        if format.contains('%') { Ok(format) } else { Err(not_a_time_format(format)) }
     }
 
     pub(super) fn number(

@@ -35,6 +35,6 @@ pub(super) fn to_char<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     };
     let (zone, mut text) = (a.optional(2, Arguments::text)?.map_or(Ok(a.zone), named)?, String::new());
     a.day(0)?;
-    write_time(&a.values[0], a.text(1)?, zone, &mut text)?;
+    write_time(&a.values[0], a.time_format(1)?, zone, &mut text)?;
     Ok(text.into())
 }

@@ -103,9 +103,9 @@ static FUNCTIONS: &[Function] = &[
     strict("weekday", 1..=1, INT, |a| Ok(Value::Int(a.day(0)?.weekday().number_from_monday().into()))),
     strict("last_day", 1..=1, DATE, dates::last_day),
     strict("add_months", 2..=2, Returns::LikeFirst, dates::add_months),
-    strict("to_date", 2..=2, DATE, |a| as_item_fault(parse_date_as(a.text(0)?.trim(), a.text(1)?))),
+    strict("to_date", 2..=2, DATE, |a| as_item_fault(parse_date_as(a.text(0)?.trim(), a.time_format(1)?))),
     strict("to_timestamp", 2..=2, Returns::Always(Type::Timestamp), |a| {
-        as_item_fault(parse_timestamp_as(a.text(0)?.trim(), a.text(1)?, a.zone))
+        as_item_fault(parse_timestamp_as(a.text(0)?.trim(), a.time_format(1)?, a.zone))
     }),
     strict("to_char", 2..=3, TEXT, dates::to_char),
     strict("sha256", 1..=1, TEXT, texts::sha256),
@@ -114,9 +114,24 @@ static FUNCTIONS: &[Function] = &[
 
 pub(super) fn find(name: &str) -> Result<&'static Function, String> {
     let all = || FUNCTIONS.iter();
-    all()
-        .find(|function| function.name.eq_ignore_ascii_case(name))
-        .ok_or_else(|| format!("unknown function `{name}`; {}", text::suggest(name, all().map(|known| known.name))))
+    all().find(|function| function.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let nearest = || text::suggest(name, all().map(|known| known.name));
+        format!("unknown function `{name}`; {}", in_place_of(name).map_or_else(nearest, |ours| format!("use {ours}")))
+    })
+}
+
+/// What does the work of a function that other dialects of SQL have.
+fn in_place_of(name: &str) -> Option<&'static str> {
+    Some(match name.to_ascii_lowercase().as_str() {
+        "concat" | "concat_ws" => "a || b",
+        "ifnull" | "isnull" | "nvl" => "coalesce(a, b)",
+        "if" | "iif" => "CASE WHEN c THEN x ELSE y END",
+        "now" | "getdate" | "today" => "current_timestamp or current_date, without brackets",
+        "left" => "substr(text, 1, n)",
+        "right" => "substr(text, length(text) - n + 1)",
+        "extract" | "date_part" => "year(x), month(x), day(x) or to_char(x, format)",
+        _ => return None,
+    })
 }
 
 impl Function {

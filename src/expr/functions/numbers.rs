@@ -4,7 +4,7 @@ use rust_decimal::Decimal;
 
 use super::arguments::{Arguments, MAX_TEXT, too_long, whole_number, wrong_type};
 use crate::{
-    domain::{Error, Result, Type, Value, Zone, formatting::NumberMarks, round_to},
+    domain::{Error, Result, Type, Value, Zone, formatting::NumberMarks, round_to, text::counted},
     expr::operators::{cast, overflow},
 };
 
@@ -51,7 +51,8 @@ fn width(function: &str, value: &Value) -> Result<Option<usize>> {
 /// How many characters the text falls short of the width.
 fn room(text: &str, width: usize) -> Result<usize> {
     let length = text.chars().count();
-    let too_wide = || Error::invalid(format_args!("it takes {length} characters, and the width is {width}"));
+    let too_wide =
+        || Error::invalid(format_args!("it takes {}, and the width is {width}", counted(length as u64, "character")));
     width.checked_sub(length).ok_or_else(too_wide)
 }
 

@@ -104,6 +104,21 @@ pub(super) fn json_get<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
         return Ok(Value::Null);
     }
     let not_json = |error| Error::invalid(format_args!("not JSON: {error}"));
-    let found = json_at(serde_json::from_str(&text).map_err(not_json)?, a.text(1)?);
-    found.map_or(Ok(Value::Null), |json| Value::from_json(json).map(Value::into_owned).map_err(not_json))
+    let (whole, path) = (serde_json::from_str(&text).map_err(not_json)?, a.text(1)?);
+    if let Some(found) = json_at(whole, path) {
+        return Value::from_json(found).map(Value::into_owned).map_err(not_json);
+    }
+    match from_json_path(path).filter(|meant| json_at(whole, meant).is_some()) {
+        Some(meant) => Err(Error::fatal("a path has only keys and positions, with dots between them")
+            .hint(format_args!("write '{meant}'"))),
+        None => Ok(Value::Null),
+    }
+}
+
+/// `$.a[0]` as `a.0`. Keys may hold those signs too, so only the data tells which was meant.
+fn from_json_path(path: &str) -> Option<String> {
+    path.contains(['$', '[']).then(|| {
+        let dotted = path.strip_prefix('$').unwrap_or(path).replace('[', ".").replace(']', "");
+        dotted.trim_start_matches('.').into()
+    })
 }

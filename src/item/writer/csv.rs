@@ -271,6 +271,10 @@ impl FileFormat for Csv {
         Ok(fields.names().map(String::from).collect())
     }
 
+    fn header_without_fields(&self) -> Vec<u8> {
+        self.style.encoding().byte_order_mark().into()
+    }
+
     fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {
         self.style.footer(scope)
     }

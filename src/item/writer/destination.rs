@@ -114,7 +114,12 @@ impl Destination {
         format: impl FileFormat + 'static,
         step: &StepContext,
     ) -> Result<Self> {
-        Ok(Self::File(step.target(path)?, Box::new(format)))
+        let target = step.target(path)?;
+        if target.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip")) {
+            let name = step.stores().shown(&target);
+            step.warn(format_args!("{name} is not put in a zip archive; to compress it, end its name in .gz or .zst"));
+        }
+        Ok(Self::File(target, Box::new(format)))
     }
 }
 

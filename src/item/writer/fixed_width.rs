@@ -137,6 +137,10 @@ impl FileFormat for FixedWidth {
         Ok(self.widths.iter().map(|(name, _)| name.clone()).collect())
     }
 
+    fn header_without_fields(&self) -> Vec<u8> {
+        self.style.encoding().byte_order_mark().into()
+    }
+
     fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {
         self.style.footer(scope)
     }

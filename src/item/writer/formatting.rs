@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use crate::{
     domain::{
         At, Result, Value, Zone,
-        formatting::{NumberMarks, write_time},
+        formatting::{NumberMarks, is_within_calendar, write_time},
     },
     expr::{FromText, Scope, Templated},
     item::Fields,
@@ -92,7 +92,9 @@ impl Formatting {
         }
         Ok(match (value, &self.marks, self.timezone) {
             (Value::Decimal(_) | Value::Float(_), Some(marks), _) => marks.apply(&value.to_string()).into(),
-            (Value::Timestamp(instant), _, Some(zone)) => with_offset(*instant, zone).into(),
+            (Value::Timestamp(instant), _, Some(zone)) if is_within_calendar(*instant, zone) => {
+                with_offset(*instant, zone).into()
+            }
             _ => value.borrowed().into_text(),
         })
     }

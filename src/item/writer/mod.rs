@@ -2,6 +2,7 @@
 
 pub(crate) mod csv;
 mod destination;
+mod entries;
 mod file_scope;
 mod fixed_width;
 mod formatting;

@@ -5,7 +5,7 @@ use std::{collections::HashMap, num::NonZeroUsize, path::PathBuf, sync::Arc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::file_scope::FileScope;
+use super::{entries::append_entry, file_scope::FileScope};
 use crate::{
     domain::{At, Error, Result, Value, text::excerpt},
     expr::{Compiled, Expression, Templated},
@@ -49,7 +49,15 @@ impl Splitting {
     }
 
     pub fn target(&self, key: &Value, number: u64) -> Result<PathBuf> {
-        let path = self.path.get(&FileScope { step: self.step.scope(), key, number, count: 0 }).at("`path`")?;
+        let path_of = |key: &Value| self.path.get(&FileScope { step: self.step.scope(), key, number, count: 0 });
+        let path = path_of(key).at("`path`")?;
+        // A function in the path, such as `unaccent`, may make `../` of a key that had neither sign.
+        if matches!(key, Value::Text(_))
+            && ways_out(&path) > 0
+            && path_of(&Value::Text("1".into())).is_ok_and(|harmless| ways_out(&harmless) < ways_out(&path))
+        {
+            return Err(Error::invalid(format_args!("`path`: the key {} would lead out of its folder", key.literal())));
+        }
         if let Some(name) = path.split('/').find(|name| name.len() > MAX_NAME_BYTES) {
             let name = excerpt(name);
             return Err(Error::invalid(format_args!("`path`: the name {name} has over {MAX_NAME_BYTES} bytes")));
@@ -61,6 +69,11 @@ impl Splitting {
     pub fn files_that_fit(&self) -> Result<Vec<PathBuf>> {
         self.step.stores().matching(&path_pattern::glob(self.path.template(), self.step.scope())?)
     }
+}
+
+/// How often a path goes up a folder, or to the root.
+fn ways_out(path: &str) -> usize {
+    usize::from(path.starts_with('/')) + path.split('/').filter(|name| *name == "..").count()
 }
 
 /// Data must not choose a file's folder, or hide the file.
@@ -92,12 +105,10 @@ impl Encoder for KeyedEncoder {
         if let Some((by, fault)) = self.by.as_ref().zip(fault_in_key(&key)) {
             return Err(Error::invalid(format_args!("`{}` can't name a file: {fault}", by.explain(&item.row))));
         }
-        let start = out.len();
-        out.extend_from_slice(&[0; size_of::<u32>()]);
-        let key_start = out.len();
-        pack_value(&key, out);
-        let length = u32::try_from(out.len() - key_start)?;
-        out[start..key_start].copy_from_slice(&length.to_le_bytes());
+        append_entry(out, |out| {
+            pack_value(&key, out);
+            Ok(())
+        })?;
         self.writer.encode(item, out)
     }
 }

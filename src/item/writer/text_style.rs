@@ -88,7 +88,11 @@ impl TextStyle {
 
     pub fn footer(&self, scope: &dyn Scope) -> Result<Vec<u8>> {
         let Some(footer) = Templated::optional(&self.footer, scope).at("footer")? else { return Ok(Vec::new()) };
-        let mut line = footer.trim_end_matches('\n').as_bytes().to_vec();
-        self.end_line(0, &mut line).map_err(|error| error.with_kind(ErrorKind::Fatal).at("footer")).map(|()| line)
+        let mut lines = footer.trim_end_matches('\n').to_string();
+        if self.line_ending == "\r\n" {
+            lines = lines.trim_end_matches('\r').replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        let mut bytes = lines.into_bytes();
+        self.end_line(0, &mut bytes).map_err(|error| error.with_kind(ErrorKind::Fatal).at("footer")).map(|()| bytes)
     }
 }

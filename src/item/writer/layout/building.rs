@@ -3,17 +3,15 @@
 
 use std::{fs::File, io::Write, path::Path};
 
-use super::{
-    Layout, Level,
-    inputs::Filling,
-    pattern::Form,
-    spool::{SpoolReader, content_of, unreadable},
-};
+use super::{Layout, Level, inputs::Filling, pattern::Form, spool::SpoolReader};
 use crate::{
     domain::{At, Error, ErrorKind, Result, Value, text::grouped},
     item::{
         sets::{RunningAggregates, packing::Unpacker},
-        writer::FileScope,
+        writer::{
+            FileScope,
+            entries::{content_of, damaged},
+        },
     },
 };
 
@@ -75,7 +73,7 @@ impl<'a> Walk<'a> {
     }
 
     fn advance(&mut self, shared_levels: usize) -> Result<()> {
-        self.spool.take()?.ok_or_else(unreadable)?.clone_into(&mut self.entry);
+        self.spool.take()?.ok_or_else(damaged)?.clone_into(&mut self.entry);
         self.items += 1;
         self.groups[shared_levels..].iter_mut().for_each(|number| *number += 1);
         Ok(())

@@ -3,17 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    plan::{Level, Plan},
-    spool::unreadable,
-};
+use super::plan::{Level, Plan};
 use crate::{
     domain::{Result, Type, Value, text::name_key},
     expr::{Expression, FieldNames, FileProperty, Name, Slots, SourceProperty},
     item::{
         Fields, Row,
         sets::{RunningAggregates, packing::Unpacker},
-        writer::FileScope,
+        writer::{FileScope, entries::damaged},
     },
 };
 
@@ -86,7 +83,7 @@ impl Inputs {
         values.extend(numbers.map(|number| Value::Int(number as i64)));
         values.extend([file.key.borrowed(), Value::Int(file.number as i64)]);
         for _ in 0..self.spooled {
-            values.push(packed.as_mut().map_or(Some(Value::Null), |packed| packed.value("")).ok_or_else(unreadable)?);
+            values.push(packed.as_mut().map_or(Some(Value::Null), |packed| packed.value("")).ok_or_else(damaged)?);
         }
         values.resize(NUMBERS.len() + self.names.len(), Value::Null);
         Ok(Filling(values))

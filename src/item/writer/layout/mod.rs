@@ -16,11 +16,11 @@ use inputs::{Filling, Inputs, Origin};
 use pattern::Form;
 pub(super) use pattern::{Block, Pattern, Piece, Style, Values};
 pub(super) use plan::{Group, Level, Plan};
-use spool::{append_entry, content_of, unreadable};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     destination::{FileFormat, GroupCount, Numbered},
+    entries::{append_entry, content_of, damaged},
     file_scope::FileScope,
 };
 use crate::{
@@ -85,7 +85,7 @@ impl Layout {
     /// Takes an entry apart, into the keys of all its groups and the rest.
     fn open<'e>(&self, entry: &'e [u8]) -> Result<(&'e [u8], Unpacker<'e>)> {
         let (content, mut rest) = (content_of(entry), Unpacker(content_of(entry)));
-        self.by.iter().try_for_each(|_| rest.bytes().map(drop)).ok_or_else(unreadable)?;
+        self.by.iter().try_for_each(|_| rest.bytes().map(drop)).ok_or_else(damaged)?;
         Ok((&content[..content.len() - rest.0.len()], rest))
     }
 }
@@ -122,7 +122,7 @@ impl FileFormat for Layout {
     fn begin(&mut self, fields: &Fields, out: &mut Vec<u8>) -> Result<Vec<String>> {
         let slots = |names: &Vec<String>| names.iter().map(|name| Ok(fields.get(name)?.slot)).collect::<Result<_>>();
         self.by_slots = self.by.iter().map(slots).collect::<Result<_>>().at("`groups`")?;
-        self.origins = self.inputs.origins(fields)?;
+        self.origins = self.inputs.origins(fields).at("in a template")?;
         append_entry(out, |out| Ok(serde_json::to_writer(out, &self.description())?))?;
         Ok(self.description())
     }

@@ -132,6 +132,9 @@ impl Style {
         }
         let start = out.len();
         out.extend_from_slice(line.as_bytes());
-        self.text.end_line(start, out)
+        self.text.end_line(start, out).map_err(|error| match self.values {
+            Values::EscapedForXml => error.hint("an `xml` writer's encoding is set in the declaration in its `header`"),
+            Values::OnOneLine => error,
+        })
     }
 }

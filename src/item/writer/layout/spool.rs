@@ -3,32 +3,12 @@
 
 use std::{fs::File, os::unix::fs::FileExt};
 
-use crate::domain::{Error, Result};
+use crate::{
+    domain::Result,
+    item::writer::entries::{LENGTH_BYTES, damaged},
+};
 
-const LENGTH_BYTES: usize = size_of::<u32>();
 const READ_BYTES: u64 = 256 << 10;
-
-/// Appends an entry with whatever `write` appends.
-#[inline]
-pub(super) fn append_entry(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
-    let start = out.len();
-    out.extend_from_slice(&[0; LENGTH_BYTES]);
-    write(out)?;
-    let length = u32::try_from(out.len() - start - LENGTH_BYTES).map_err(|_| Error::invalid("it takes over 4 GiB"))?;
-    out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
-    Ok(())
-}
-
-/// One entry without its length.
-#[inline]
-pub(super) fn content_of(entry: &[u8]) -> &[u8] {
-    entry.get(LENGTH_BYTES..).unwrap_or_default()
-}
-
-#[cold]
-pub(super) fn unreadable() -> Error {
-    Error::start_over("the half-written file has changed", None)
-}
 
 /// Several may read one file, each at its own place.
 pub(super) struct SpoolReader<'f> {
@@ -74,7 +54,7 @@ impl<'f> SpoolReader<'f> {
     fn read_more(&mut self, missing: u64) -> Result<()> {
         let (left, held) = (self.unread.end - self.unread.start, self.buffer.len() - self.taken);
         if missing > left {
-            return Err(unreadable());
+            return Err(damaged());
         }
         let count = missing.max(READ_BYTES).min(left);
         self.buffer.copy_within(std::mem::take(&mut self.taken).., 0);

@@ -10,8 +10,11 @@ use parquet::{
 };
 use rust_decimal::Decimal;
 
-use super::spool::{Group, damaged, take_value};
-use crate::domain::{Result, Type, Value};
+use super::spool::{Group, take_value};
+use crate::{
+    domain::{Result, Type, Value},
+    item::writer::entries::damaged,
+};
 
 const BATCH_ROWS: usize = 1024;
 /// A number of so many digits is the same after a trip through a float.

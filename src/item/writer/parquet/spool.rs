@@ -14,6 +14,7 @@ use crate::{
     item::{
         Fields, Item,
         sets::packing::{Unpacker, pack_value},
+        writer::entries::{LENGTH_BYTES, append_entry, damaged},
     },
 };
 
@@ -29,15 +30,14 @@ const MAX_ITEM_BYTES: usize = 1 << 30;
 pub(super) type Header = Vec<(String, Option<Type>)>;
 
 fn append_row(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-    out.extend_from_slice(&[0; 4]);
-    let start = out.len();
-    fill(out);
-    let length = out.len() - start;
-    if length > MAX_ITEM_BYTES {
-        return Err(Error::invalid("the item holds over 1 GiB, which is too much for Parquet"));
-    }
-    out[start - 4..start].copy_from_slice(&(length as u32).to_le_bytes());
-    Ok(())
+    append_entry(out, |out| {
+        let start = out.len();
+        fill(out);
+        if out.len() - start > MAX_ITEM_BYTES {
+            return Err(Error::invalid("the item holds over 1 GiB, which is too much for Parquet"));
+        }
+        Ok(())
+    })
 }
 
 pub(super) fn append_header(fields: &Fields, out: &mut Vec<u8>) -> Result<()> {
@@ -67,11 +67,6 @@ pub(super) fn take_value<'a>(bytes: &'a [u8], place: &mut u32) -> Result<Value<'
     Ok(value)
 }
 
-#[cold]
-pub(super) fn damaged() -> Error {
-    Error::start_over("the half-written file has changed", None)
-}
-
 pub(super) struct Spool<'f> {
     reader: BufReader<&'f File>,
     length: u64,
@@ -96,7 +91,7 @@ impl<'f> Spool<'f> {
         if self.reader.fill_buf()?.is_empty() {
             return Ok(false);
         }
-        let mut length = [0; 4];
+        let mut length = [0; LENGTH_BYTES];
         self.reader.read_exact(&mut length)?;
         let length = u32::from_le_bytes(length) as usize;
         if let Some(row) = self.reader.buffer().get(..length) {
