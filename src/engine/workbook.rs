@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     attempt::{Attempt, new_token},
-    chunk::{Needs, claim, release_claims},
+    chunk::{Needs, claim, packed, release_claims},
     journal::Urgency,
     publication::{Publication, anchor, beside, create_like},
     retry::Tries,
@@ -57,6 +57,7 @@ fn build(report: &Report, staged: &Path, target: &Path, context: &StepContext) -
     let place = || format!("can't write {}", target.display());
     create_like(target, staged).at(place())?;
     let items = report.write(staged, context)?;
-    let length = File::open(staged).and_then(|file| file.sync_data().and(file.metadata())).at(place())?.len();
-    Ok((Publication::new(staged.into(), target.into(), length), items))
+    let staged = packed(staged.into(), target).at(place())?;
+    let length = File::open(&staged).and_then(|file| file.sync_data().and(file.metadata())).at(place())?.len();
+    Ok((Publication::new(staged, target.into(), length), items))
 }

@@ -23,5 +23,6 @@ mod transaction;
 mod workers;
 
 pub(super) use guards::Needs;
+pub(super) use staged::packed;
 pub(super) use start::{claim, fixed_targets, release_claims, run};
 pub(super) use tally::add_to_sum;

@@ -162,7 +162,7 @@ impl StagedFile {
 }
 
 /// Gives the path of the file as its target's name wants it: compressed, or as it is.
-pub(super) fn packed(plain: PathBuf, target: &Path) -> Result<PathBuf> {
+pub(in crate::engine) fn packed(plain: PathBuf, target: &Path) -> Result<PathBuf> {
     let Some(packing) = store::Packing::of(target) else { return Ok(plain) };
     let zipped = plain.with_extension("zipped");
     create_like(target, &zipped)?;
