@@ -178,6 +178,19 @@ fn a_workbook_appears_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_workbook_is_compressed_if_its_name_says_so() {
+    let (plain, packed) = (report(), report());
+    edit(&packed, "job.yaml", "all.xlsx", "all.xlsx.gz");
+    plain.run(&[], 0);
+    packed.run(&[], 0);
+    let mut unpacked = Vec::new();
+    let mut gzip = flate2::read::GzDecoder::new(File::open(packed.path("out/all.xlsx.gz")).unwrap());
+    std::io::copy(&mut gzip, &mut unpacked).unwrap();
+    assert_eq!(unpacked, std::fs::read(plain.path("out/all.xlsx")).unwrap());
+    assert_eq!(files_under(&packed.path("out")), ["all.xlsx.gz"]);
+}
+
+#[test]
 fn a_workbook_that_cannot_work_is_refused() {
     let cases = [
         ("R&D", "lines", 2, "another sheet"),
