@@ -7,6 +7,7 @@ mod download;
 mod globbing;
 mod input;
 mod interface;
+mod local_glob;
 mod location;
 mod moving;
 mod network;

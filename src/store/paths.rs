@@ -1,30 +1,11 @@
-//! Finds the files that a path or a glob names.
+//! Local paths, as a job file spells them.
 
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
 use super::location::{Location, is_url, mangled_prefix, without_query};
-use crate::domain::{At, Error, Result};
-
-/// Local files, by the rules of `Stores::matching`.
-pub(super) fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    let literal = local_path(folder, pattern)?;
-    if literal.exists() {
-        return Ok(vec![literal]);
-    }
-    let full = match literal.strip_prefix(folder) {
-        Ok(inside) => format!("{}/{}", Pattern::escape(&folder.to_string_lossy()), inside.display()),
-        Err(_) => pattern.into(),
-    };
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let place = || format!("the glob `{pattern}`");
-    let found = glob::glob_with(&full, options).map_err(|error| Error::fatal(error.msg)).at(place())?;
-    let mut files: Vec<PathBuf> = found.collect::<Result<_, _>>().at(place())?;
-    files.retain(|file| !file.is_dir());
-    files.sort();
-    Ok(files)
-}
+use crate::domain::{Error, Result};
 
 /// Whether a glob would match a file, given by its [`real_path`], that need not exist yet.
 pub(crate) fn would_match(folder: &Path, pattern: &str, file: &Path) -> bool {

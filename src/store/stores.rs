@@ -21,6 +21,7 @@ use super::{
     globbing,
     input::Input,
     interface::{Stat, Store, Upload},
+    local_glob,
     location::{Location, Scheme, is_url},
     network::{self, Connections},
     paths::{self, is_glob, locate, real_path},
@@ -160,7 +161,7 @@ impl Stores {
     pub fn matching(&self, pattern: &str) -> Result<Vec<PathBuf>> {
         match self.locate_writable(pattern)? {
             url if is_url(&url) => Ok(self.matching_on_server(&url)?.into_iter().map(|(path, _)| path).collect()),
-            _ => paths::matching(&self.folder, pattern),
+            _ => local_glob::matching(&self.folder, pattern),
         }
     }
 
@@ -170,7 +171,7 @@ impl Stores {
             url if is_url(&url) => self.matching_on_server(&url)?,
             _ => {
                 let with_stat = |path: PathBuf| Ok(self.stat(&path).at(self.shown(&path))?.map(|stat| (path, stat)));
-                let files = paths::matching(&self.folder, pattern)?.into_iter().map(with_stat);
+                let files = local_glob::matching_any_name(&self.folder, pattern)?.into_iter().map(with_stat);
                 files.filter_map(Result::transpose).collect::<Result<_>>()?
             }
         };
@@ -206,7 +207,7 @@ impl Stores {
             }
             None => {
                 let place = format!(" (relative paths start at {})", self.folder.display());
-                (paths::matching(&self.folder, pattern)?, path.is_dir(), place)
+                (local_glob::matching(&self.folder, pattern)?, path.is_dir(), place)
             }
         };
         let pattern = if is_url(&path) { self.shown(&path) } else { pattern.into() };

@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     fs::{self, File},
+    os::unix::ffi::OsStrExt,
     time::{Duration, SystemTime},
 };
 
@@ -336,4 +338,15 @@ fn a_run_says_why_it_loads_nothing_unless_the_inbox_is_empty() {
     assert!(!said().contains("warning"));
     edit(&sandbox, "job.yaml", "in/*", "in/");
     assert_mentions(&said(), &["warning", "write in/*"]);
+}
+
+#[test]
+fn a_name_that_is_not_utf8_is_left_and_holds_up_no_other_file() {
+    let sandbox = inbox(FOLDERS, &load(""));
+    arrive(&sandbox, "a.csv", "n\n1\n");
+    arrive(&sandbox, "b.csv", "n\n2\n");
+    let odd = sandbox.path("in").join(OsStr::from_bytes(b"M\xe4rz.csv"));
+    fs::rename(sandbox.path("in/b.csv"), &odd).unwrap();
+    assert_mentions(&sandbox.cli(&["run", "job.yaml"], 0).stderr, &["rz.csv is left", "not UTF-8"]);
+    assert_eq!((&*loaded(&sandbox), odd.exists()), ("1", true));
 }

@@ -1,5 +1,7 @@
 //! Files as people save them are read rightly, and ambiguous ones are refused by name.
 
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
 use crate::{
     cases::{chunk_job, csv_records, each, edit, gzip},
     sandbox::{Sandbox, assert_mentions},
@@ -356,4 +358,16 @@ fn a_glob_does_not_feed_on_the_steps_own_output() {
     ["part.csv", "all.csv"].iter().for_each(|file| sandbox.write(file, "a\n1\n"));
     Sandbox::finish(sandbox.command(&["run", "job.yaml"]));
     assert_eq!(sandbox.read("all.csv"), "a\n1\n");
+}
+
+#[test]
+fn a_name_that_is_not_utf8_is_refused_only_if_the_glob_matches_it() {
+    let sandbox = chunk_job(&["read: {csv: {path: 'in/*.csv'}}", "write: [{csv: {path: all.csv}}]"]);
+    let add = |name: &[u8]| std::fs::write(sandbox.path("in").join(OsStr::from_bytes(name)), "a\n2\n").unwrap();
+    sandbox.write("in/part.csv", "a\n1\n");
+    add(b"M\xe4rz.txt");
+    sandbox.run(&[], 0);
+    assert_eq!(sandbox.read("all.csv"), "a\n1\n");
+    add(b"M\xe4rz.csv");
+    assert_mentions(sandbox.run(&[], 1).message(), &["rz.csv is not UTF-8", "rename it"]);
 }
