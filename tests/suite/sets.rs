@@ -240,6 +240,23 @@ fn a_lookup_picks_the_range_that_holds_a_value() {
 }
 
 #[test]
+fn numerals_left_as_text_are_refused_where_numbers_would_find_another_range() {
+    let (bands, lookup) = ("{k:1,a:'100',z:'199'} {k:1,a:'200',z:'299'}", &dated("to"));
+    let expected = "{k:1,n:'250',n_a:'200'} {k:1,n:'9999',n_a:null} {k:1,n:'20A',n_a:'200'}";
+    assert_gives(("{k:1,n:'250'} {k:1,n:'9999'} {k:1,n:'20A'}", bands, lookup, expected));
+    assert_gives(("{k:1,n:'1500'}", "{k:1,a:'100',z:'1ZZ'}", lookup, "{k:1,n:'1500',n_a:'100'}"));
+    assert_fails(("{k:1,n:'1500'}", bands, lookup, &["'1500' as text", "`types`"]));
+    assert_fails(("{k:1,n:'50'}", "{k:1,a:'0',z:'100'}", lookup, &["'50' as text"]));
+}
+
+#[test]
+fn a_sort_key_without_a_field_gets_a_warning() {
+    let said = |keys| job("{n:2} {n:1}", "", &format!("{{sort: {keys}}}")).cli(&["run", "job.yaml"], 0).stderr;
+    assert_mentions(&said("[1 desc]"), &["warning", "`1` orders nothing"]);
+    assert!(!said("[n, source.line]").contains("warning"));
+}
+
+#[test]
 fn a_late_skip_is_reported_where_its_item_came_from() {
     let (own, other) = (["b.csv", "3", "x, \"2\""], "{csv: {path: other.csv, types: {n: int}}}");
     let cases = [

@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ranges::{self, Between, ValueRange},
+    ranges::{self, AsNumbers, Between, ValueRange},
     stage::{Effect, PureStage},
 };
 use crate::{
@@ -105,6 +105,14 @@ struct Ranges {
     includes_end: bool,
     /// By the place of their key.
     by_key: Vec<Vec<ValueRange>>,
+    as_numbers: Option<AsNumbers>,
+}
+
+impl Ranges {
+    fn arrange(&mut self) -> Result<()> {
+        self.as_numbers = self.as_numbers.take().and_then(AsNumbers::arranged);
+        self.by_key.iter_mut().try_for_each(|of_one_key| ranges::arrange(of_one_key))
+    }
 }
 
 pub(super) struct Lookup {
@@ -142,8 +150,7 @@ impl Options {
         let loaded = self.compile(step.scope(), fields, &theirs).and_then(|mut lookup| {
             let add = |records: &Records| step.stop.check().and_then(|()| lookup.add_rows(records));
             for_each_frame(&mut *source, add).map_err(of_table)?;
-            let mut by_key = lookup.ranges.iter_mut().flat_map(|ranges| &mut ranges.by_key);
-            by_key.try_for_each(|of_one_key| ranges::arrange(of_one_key)).map_err(of_table)?;
+            lookup.ranges.iter_mut().try_for_each(Ranges::arrange).map_err(of_table)?;
             source.warnings().into_iter().for_each(|warning| step.warn(format_args!("look-up: {warning}")));
             Ok(lookup)
         });
@@ -161,6 +168,7 @@ impl Options {
                 end_slot: their_field(theirs, &end.unwrap_or_default()).at("look-up")?.slot,
                 includes_end: between.to.is_some(),
                 by_key: Vec::new(),
+                as_numbers: Some(AsNumbers::default()),
             })
         });
         let ranges = ranges.transpose()?;
@@ -207,6 +215,9 @@ impl Lookup {
                 ranges.by_key.resize_with(self.keys.len(), Vec::new);
                 let range = ValueRange::new(&from, &until, ranges.includes_end, self.rows, &place())?;
                 ranges.by_key[place_of_key].extend(range);
+                let with_range =
+                    |known: AsNumbers| known.with(place_of_key, &from, &until, ranges.includes_end, self.rows);
+                ranges.as_numbers = ranges.as_numbers.take().and_then(with_range);
             }
             None if earlier.is_some() => {
                 let shown = self.parts.iter().map(|part| format!("{} = {}", part.name, row.value(part.slot).literal()));
@@ -233,8 +244,12 @@ impl Lookup {
         let Some(ranges) = &self.ranges else { return Ok(found.map(|(_, _, row)| *row)) };
         key.clear();
         let has_value = ranges.comparison.encode(row, key)?;
-        let of_key = found.filter(|_| has_value).map(|(place, ..)| &ranges.by_key[place]);
-        Ok(of_key.and_then(|arranged| ranges::find(arranged, key)).map(|range| range.row))
+        let Some((place_of_key, ..)) = found.filter(|_| has_value) else { return Ok(None) };
+        let held_by = ranges::find(&ranges.by_key[place_of_key], key).map(|range| range.row);
+        if let Some(as_numbers) = &ranges.as_numbers {
+            as_numbers.check(place_of_key, &ranges.comparison.expression.evaluate(row)?, held_by)?;
+        }
+        Ok(held_by)
     }
 
     #[cold]

@@ -71,6 +71,47 @@ pub(super) fn arrange(ranges: &mut [ValueRange]) -> Result<()> {
     }
 }
 
+/// The same ranges as numbers, where all their ends are numerals that were left as text. Codes are meant as text and
+/// amounts as numbers, so an item for which the two readings differ is refused.
+#[derive(Default)]
+pub(super) struct AsNumbers {
+    /// By the place of their key.
+    by_key: Vec<Vec<ValueRange>>,
+}
+
+fn numeral(value: &Value) -> Option<Value<'static>> {
+    if value.is_null() { Some(Value::Null) } else { Some(Value::Decimal(value.as_str()?.trim().parse().ok()?)) }
+}
+
+impl AsNumbers {
+    /// None if this range can't be read so.
+    pub fn with(mut self, key: usize, from: &Value, until: &Value, includes_end: bool, row: usize) -> Option<Self> {
+        let range = ValueRange::new(&numeral(from)?, &numeral(until)?, includes_end, row, "").ok()?;
+        self.by_key.resize_with(self.by_key.len().max(key + 1), Vec::new);
+        self.by_key[key].extend(range);
+        Some(self)
+    }
+
+    /// None if they overlap, and so can only be meant as text.
+    pub fn arranged(mut self) -> Option<Self> {
+        self.by_key.iter_mut().try_for_each(|ranges| arrange(ranges)).is_ok().then_some(self)
+    }
+
+    /// `as_text` is the row that the value has as text.
+    pub fn check(&self, key: usize, value: &Value, as_text: Option<usize>) -> Result<()> {
+        let (Some(number), mut encoded) = (numeral(value), Vec::new()) else { return Ok(()) };
+        key::encode(&number, false, &mut encoded);
+        if find(&self.by_key[key], &encoded).map(|range| range.row) == as_text {
+            return Ok(());
+        }
+        Err(Error::fatal(format_args!(
+            "the look-up gives one result for {} as text, and another as a number",
+            value.literal()
+        ))
+        .hint("declare it and the ranges' fields in `types`; if they are codes, give all of them one length"))
+    }
+}
+
 /// `value` is a key, and not null.
 pub(super) fn find<'r>(arranged: &'r [ValueRange], value: &[u8]) -> Option<&'r ValueRange> {
     arranged[..arranged.partition_point(|range| *range.start <= *value)].last().filter(|range| *value < *range.end)

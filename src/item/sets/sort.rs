@@ -27,6 +27,9 @@ impl Blocking for Sort {
 
     fn intake(&self, fields: &Fields, _: Option<&Spill>, setup: &Setup) -> Result<Intake> {
         let part = |SortKey { expression, is_descending }: &SortKey| {
+            if !expression.uses_item() {
+                setup.step.warn(format_args!("the sort key `{expression}` orders nothing, as it names no field"));
+            }
             let mut part = KeyPart::computed(expression.source(), expression, setup.step.scope(), fields)?;
             part.is_descending = *is_descending;
             Ok(part)
