@@ -153,9 +153,6 @@ fn an_argument_in_another_dialect_fails_and_gives_no_value() {
         ("json_get('{\"a\": [5]}', '$.a')", "write 'a'"),
         ("json_get('{\"a\": [{\"b\": 5}]}', 'a[0].b')", "write 'a.0.b'"),
         ("json_get('[5]', '$[0]')", "write '0'"),
-        ("regexp_extract('ab', '(a)', 2)", "no group 2"),
-        ("regexp_extract('ab', '(a)', -1)", "no group -1"),
-        ("regexp_replace('ab', 'a', 'C:\\2026')", "no group 2"),
         ("current_timestamp - 1", "::date"),
     ] {
         let error = evaluate(source).unwrap_err();

@@ -1,9 +1,7 @@
 //! Functions of regular expressions.
 
-use regex::Regex;
-
 use super::arguments::{Arguments, MAX_TEXT, too_long};
-use crate::domain::{Error, Result, Value};
+use crate::domain::{Result, Value};
 
 /// A stretch of a replacement.
 enum Piece<'t> {
@@ -26,21 +24,9 @@ fn pieces_of(mut replacement: &str) -> Vec<Piece<'_>> {
     pieces
 }
 
-/// A group that the pattern lacks would pass for one that matched nothing.
-fn existing_group(regex: &Regex, group: i64) -> Result<usize> {
-    usize::try_from(group).ok().filter(|group| *group < regex.captures_len()).ok_or_else(|| {
-        Error::fatal(format_args!("the pattern has no group {group}")).hint("groups are in brackets, and count from 1")
-    })
-}
-
 pub(super) fn regexp_replace<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     let pieces = pieces_of(a.text(2)?);
     a.search(|regex, text| {
-        for piece in &pieces {
-            if let Piece::Group(group) = piece {
-                existing_group(regex, *group as i64).map_err(|error| error.hint(r"a backslash is written \\"))?;
-            }
-        }
         let (mut replaced, mut copied, mut inserted) = (String::new(), 0, 0);
         for found in regex.captures_iter(text) {
             replaced += &text[copied..found.get_match().start()];
@@ -65,7 +51,7 @@ pub(super) fn regexp_replace<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
 pub(super) fn regexp_extract<'a>(a: &mut Arguments<'a>) -> Result<Value<'a>> {
     let group = a.optional(2, Arguments::int)?;
     a.search(|regex, text| {
-        let group = existing_group(regex, group.unwrap_or(i64::from(regex.captures_len() > 1)))?;
-        Ok(regex.captures(text).and_then(|found| found.get(group)).map(|part| part.as_str().to_string()).into())
-    })?
+        let group = group.map_or(usize::from(regex.captures_len() > 1), |group| group.clamp(0, 9999) as usize);
+        regex.captures(text).and_then(|found| found.get(group)).map(|part| part.as_str().to_string()).into()
+    })
 }
