@@ -106,14 +106,14 @@ fn partitions_create_their_tables_at_the_same_moment() {
             "
             steps:
               - id: load
-                partition: {range: {from: 1, to: 800, count: 8}, threads: 8}
+                partition: {range: {from: 1, to: 800, count: 16}, threads: 16}
                 chunk:
                   size: 20
                   read: {range: {from: '${{ partition.from }}', to: '${{ partition.to }}'}}
                   process: [{throttle: 1000000}]
                   write: [{sql: {db: URL, table: t, create: true, upsert: [n]}}]",
         );
-        for _ in 0..10 {
+        for _ in 0..20 {
             server.sql("DROP TABLE IF EXISTS t, batch_tui_checkpoint");
             sandbox.run(&[], 0);
             assert_eq!(server.sql("SELECT count(*) FROM t"), "800");

@@ -55,8 +55,7 @@ fn create(session: &mut Session) -> Result<()> {
     let columns =
         "token VARCHAR(191) PRIMARY KEY, attempt BIGINT NOT NULL, sequence BIGINT NOT NULL, state LONGTEXT NOT NULL";
     let options = table_options(session.client.is_mariadb());
-    session.forget_definitions();
-    session.run(&format!("CREATE TABLE IF NOT EXISTS {} ({columns}) {options}", name(session).quoted()))
+    session.create_table(&format!("CREATE TABLE IF NOT EXISTS {} ({columns}) {options}", name(session).quoted()))
 }
 
 /// The checkpoint row fences a stale attempt anyway; this only saves waiting for its locks.

@@ -259,8 +259,7 @@ impl Connection for Mysql {
             return Err(Error::fatal("creating it would commit the step's transaction").hint("create it beforehand"));
         }
         let session = self.ready()?;
-        session.forget_definitions();
-        session.run(&tables::create_table(&TableName::parse(table), columns, key, session.client.is_mariadb()))
+        session.create_table(&tables::create_table(&TableName::parse(table), columns, key, session.client.is_mariadb()))
     }
 
     fn prepare_table(&mut self, load: &TableLoad) -> Result<Box<dyn Load>> {

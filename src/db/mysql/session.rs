@@ -99,14 +99,25 @@ impl Session {
 
     /// For SHOW, which may fail where other statements would wait, as when another partition is creating the table.
     pub fn show(&mut self, what: &str) -> Result<Vec<Vec<String>>> {
+        self.ask_until_past(code::BEING_DEFINED, &format!("SHOW {what}"))
+    }
+
+    /// Runs a CREATE TABLE IF NOT EXISTS, which commits the open transaction. In MySQL two at once can deadlock.
+    pub fn create_table(&mut self, sql: &str) -> Result<()> {
+        self.forget_definitions();
+        self.ask_until_past(code::DEADLOCK, sql).map(drop)
+    }
+
+    /// Asks again while another connection's DDL causes the error with this code.
+    fn ask_until_past(&mut self, code: u16, sql: &str) -> Result<Vec<Vec<String>>> {
         let start = Instant::now();
         loop {
-            match self.ask(&format!("SHOW {what}")) {
-                Err(error) if code_of(&error) == Some(code::BEING_DEFINED) && start.elapsed() < WAIT_FOR_DDL => {
+            match self.ask(sql) {
+                Err(error) if code_of(&error) == Some(code) && start.elapsed() < WAIT_FOR_DDL => {
                     self.stop.check_waiting_since(start)?;
                     std::thread::sleep(Stop::POLL);
                 }
-                shown => return shown,
+                answered => return answered,
             }
         }
     }

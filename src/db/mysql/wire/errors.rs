@@ -9,6 +9,7 @@ pub(in crate::db::mysql) mod code {
     pub const UNKNOWN_DATABASE: u16 = 1049;
     pub const TABLE_DENIED: u16 = 1142;
     pub const NO_SUCH_TABLE: u16 = 1146;
+    pub const DEADLOCK: u16 = 1213;
     pub const CANNOT_BE_PREPARED: u16 = 1295;
     pub const UNKNOWN_TIME_ZONE: u16 = 1298;
     pub const NO_SUCH_SAVEPOINT: u16 = 1305;
