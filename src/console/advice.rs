@@ -14,8 +14,11 @@ pub(super) enum Advice {
     /// A restart would fail in the same way, so a step has to start from scratch.
     StartOver,
     MendJobFile,
-    /// With the reason.
-    Impossible(String),
+    /// The reason recommends a key, or for a read-only console a command.
+    Impossible {
+        with_keys: String,
+        with_commands: String,
+    },
 }
 
 /// A refusal that recommends the console's keys, and not commands.
@@ -63,7 +66,9 @@ impl Situation<'_> {
         }
         let position = execution.restart_position.as_deref();
         Ok(Some(match allowed {
-            Err(refusal) => Advice::Impossible(refusal_text(&refusal)),
+            Err(refusal) => {
+                Advice::Impossible { with_keys: refusal_text(&refusal), with_commands: refusal.to_string() }
+            }
             Ok(()) if self.must_start_over() || position.is_some_and(|id| outline.position(id).is_none()) => {
                 Advice::StartOver
             }

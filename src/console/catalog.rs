@@ -172,6 +172,9 @@ impl Catalog {
     }
 }
 
+/// How many of a job's runs its row holds.
+pub(super) const RECENT_RUNS: usize = 12;
+
 #[derive(Clone, Default)]
 pub(super) struct JobRow {
     pub name: String,

@@ -144,10 +144,10 @@ pub(super) const SECTIONS: [(&str, &[Binding]); 4] = [
             (Char('1'), Command::Show(View::Executions)), (Char('2'), Command::Show(View::Grid)),
             (Char('3'), Command::Show(View::Definition)), (Char('4'), Command::Show(View::Schedule)),
         ]),
-        bind("mouse", "", "select, scroll", &[]),
     ]),
     ("Console", &[
         bind("?", "help", "this help", &[(Char('?'), Command::Help)]),
+        bind("mouse", "", "select, scroll", &[]),
         bind("Ctrl-Z", "", "suspend", &[]),
         bind("q", "quit", "quit; runs carry on", &[(Char('q'), Command::Quit)]),
     ]),

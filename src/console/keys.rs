@@ -37,9 +37,7 @@ impl App {
         let is_plain = !key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
         let command = command_for(key.code).filter(|_| is_plain);
         match (self.overlay.take(), key.code) {
-            (None, KeyCode::Char(_)) if command.is_none() => {
-                self.refuse("that key has no command; ? lists those that have")
-            }
+            (None, _) if command.is_none() => self.refuse("that key has no command; ? lists those that have"),
             (None, _) if self.view == View::Schedule => return self.run_in_schedule(command?),
             (None, _) => return self.run(command?),
             (Some(Overlay::Confirm(question)), KeyCode::Char('y')) if is_plain => {
@@ -105,7 +103,9 @@ impl App {
             Command::Stop => return self.act(self.execution_id().map(Verb::Stop)),
             Command::Abandon => return self.act(self.execution_id().map(Verb::Abandon)),
             Command::Start => match self.job_row().map(|job| job.file.as_ref().map(|file| file.path.clone())) {
-                Some(None) => self.refuse("its job file is gone; R runs the stored copy again"),
+                Some(None) if !self.settings.read_only => {
+                    self.refuse("its job file is gone; R runs the stored copy again")
+                }
                 file => return self.act(file.flatten().map(Verb::Start)),
             },
             Command::Backfill => return self.backfill(),

@@ -55,6 +55,11 @@ impl App {
                 self.focus(pane);
                 self.move_in(pane, Motion::To(at));
             }
+            Some(Clickable::Slot(at)) => {
+                // The slot belongs to this row, even once rows have moved.
+                self.move_schedule_row(Motion::Lines(0));
+                self.move_slot(Motion::To(at));
+            }
             Some(Clickable::Execution(id)) => {
                 self.select_execution(Pick::Id(id));
                 self.click(&under[1..]);

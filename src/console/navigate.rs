@@ -119,7 +119,8 @@ impl App {
             (_, View::Grid) => self.move_execution(Motion::Lines(-direction)),
             (_, View::Definition) => shift(&mut self.viewports.definition),
             (Pane::Main, _) => self.fold(Some(direction < 0)),
-            (Pane::Detail, _) => shift(&mut self.viewports.detail),
+            (Pane::Detail, _) if matches!(self.tab, Tab::Skips | Tab::Log) => shift(&mut self.viewports.detail),
+            (Pane::Detail, _) => self.refuse("only the skips and the log scroll sideways; [ and ] change the tab"),
         }
     }
 
@@ -143,6 +144,7 @@ impl App {
                 self.view = View::Executions;
                 self.arrange_rows();
             }
+            (_, View::Definition, _) if self.settings.read_only => self.refuse("there is nothing here to open"),
             (_, View::Definition, _) => self.refuse("there is nothing here to open; E edits the job file"),
             _ if self.snapshot.tree.rows.len() <= 1 => self.refuse("there are no steps here to open"),
             (_, _, Some(((child, step), parent))) => {

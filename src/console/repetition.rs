@@ -25,6 +25,9 @@ fn ids(recorded_names: &[String]) -> String {
     listing(recorded_names.iter().map(|name| StepPath(name).id()).collect::<IndexSet<_>>())
 }
 
+/// The history doesn't record which of the two it was.
+const HAS_WRITTEN: &str = "committed rows to a database or sent requests";
+
 impl Repetition {
     pub fn of_rerun(tables: &Tables, execution: &JobExecution, job: &Checked) -> Result<Self> {
         let (mut rerun, identifying) = (Self::default(), || job.params.iter().filter(|param| param.is_identifying));
@@ -36,9 +39,7 @@ impl Repetition {
         }
         let writers = tables.database_writers(execution.instance_id)?;
         if !writers.is_empty() {
-            rerun
-                .reasons
-                .push(format!("{} committed rows to a database. A rerun may write them again.", ids(&writers)));
+            rerun.reasons.push(format!("{} {HAS_WRITTEN}. A rerun may do so again.", ids(&writers)));
         }
         Ok(rerun)
     }
@@ -74,8 +75,9 @@ impl Repetition {
         restart.reasons.extend(groups.map(|(title, steps)| format!("{title}: {}.", ids(steps))));
         let writers = guards::database_writers_among(tables, execution.instance_id, &afresh)?;
         if !writers.is_empty() {
-            let warning = "committed rows to a database. They are not removed, and may be written again.";
-            restart.reasons.push(format!("{} {warning}", ids(&writers)));
+            restart
+                .reasons
+                .push(format!("{} {HAS_WRITTEN}. That is not undone, and may be done again.", ids(&writers)));
             restart.options.push("--force".into());
         }
         Ok(Ok(restart))

@@ -15,7 +15,7 @@ impl App {
         self.move_schedule_row(Motion::Lines(0));
         match command {
             Command::Move(motion) => self.move_schedule_row(motion),
-            Command::Sideways(direction) => self.move_slot(direction),
+            Command::Sideways(direction) => self.move_slot(Motion::Lines(direction)),
             Command::Open => drop(self.open_slot()),
             Command::Log if self.open_slot() => self.toggle_log(),
             Command::Log => {}

@@ -144,10 +144,10 @@ impl App {
         }
     }
 
-    pub fn move_slot(&mut self, direction: isize) {
-        let Some(ScheduleRow::Job(job, _)) = self.schedule_row() else { return };
+    pub fn move_slot(&mut self, motion: Motion) {
+        let Some(ScheduleRow::Job(job, _)) = self.schedule_row() else { return self.refuse("there is no slot here") };
         let strip = strip(job);
-        let to = Motion::Lines(direction).apply(self.slot_cursor(job), strip.len().saturating_sub(1), 1);
+        let to = motion.apply(self.slot_cursor(job), strip.len().saturating_sub(1), 1);
         self.schedule_place.slot = strip.get(to).map(|(time, _)| *time);
     }
 }

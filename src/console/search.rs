@@ -34,6 +34,12 @@ impl App {
     /// Goes to the next match in a direction, round the end; with 0, to the first from the top of the pane.
     pub fn find(&mut self, direction: isize) {
         let (subject, snapshot) = (self.subject(), &self.snapshot);
+        if self.filter(subject).is_empty() {
+            if direction != 0 {
+                self.refuse("n and N go to the next match; / says what to search for");
+            }
+            return;
+        }
         let (lines, viewport): (Vec<&str>, _) = match subject {
             Subject::Log => (snapshot.log.lines.iter().map(|line| &*line.text).collect(), &self.viewports.detail),
             Subject::Definition => (snapshot.definition.source.lines().collect(), &self.viewports.definition),
@@ -43,8 +49,6 @@ impl App {
         let from = self.marked_line.map_or(viewport.top.get() as isize, |line| line as isize + direction);
         let mut order = (0..count).map(|n| (from + if direction < 0 { -n } else { n }).rem_euclid(count) as usize);
         match order.find(|&at| mentions(lines[at], wanted)) {
-            _ if wanted.is_empty() && direction == 0 => {}
-            _ if wanted.is_empty() => self.refuse("n and N go to the next match; / says what to search for"),
             Some(at) => {
                 viewport.top.set(at.saturating_sub(viewport.height.get() / 2));
                 (self.marked_line, self.follows_log) = (Some(at), false);

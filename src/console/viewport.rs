@@ -52,6 +52,7 @@ pub(super) struct Viewports {
     pub grid: Viewport,
     pub definition: Viewport,
     pub schedules: Viewport,
+    pub slots: Viewport,
     pub overlay: Viewport,
 }
 
@@ -64,6 +65,8 @@ pub(super) enum Clickable {
     Row(Pane, usize),
     /// A column of the grid.
     Execution(i64),
+    /// With its place in the selected job's strip.
+    Slot(usize),
 }
 
 /// Those of the last frame.

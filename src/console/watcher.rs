@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     advice::{Advice, Situation},
-    catalog::{Catalog, JobRow},
+    catalog::{Catalog, JobRow, RECENT_RUNS},
     editor,
     event::Event,
     paging::{PAGE_MARGIN, covers, page_around, resolve},
@@ -31,7 +31,6 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(250);
 const LOOK_AT_FILES: Duration = Duration::from_secs(1);
-const RECENT_RUNS: usize = 12;
 /// Of so many failed steps, the files are looked at.
 const BAD_LINES: usize = 100;
 const SKIPS: usize = 5000;

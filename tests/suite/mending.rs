@@ -156,7 +156,7 @@ fn f_says_that_rows_stay_in_the_database_before_it_writes_them_again() {
     let mut console = Console::open(&sandbox, &["."]);
     console.sees(&["›", "gate", "FAILED"]);
     console.press("F").sees(&["It begins at `both`"]);
-    console.sees(&["`rows` committed rows to a database"]);
+    console.sees(&["`rows` committed rows to a database or sent requests"]);
     console.press("y").sees(&["#2 job", "COMPLETED"]);
     console.sees(&["wrote", "table t in t.db"]);
 }

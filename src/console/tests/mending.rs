@@ -48,7 +48,7 @@ impl Console {
         &self.app
     }
 
-    fn click(&mut self, text: &str) -> &App {
+    pub(super) fn click(&mut self, text: &str) -> &App {
         self.mouse(MouseEventKind::Down(MouseButton::Left), text)
     }
 

@@ -13,6 +13,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     actions::Vetted,
+    advice::Advice,
+    catalog::{JobFile, JobRow},
     commands::bindings,
     event::{Effect, Event},
     form::Form,
@@ -98,7 +100,7 @@ fn form() -> Vetted {
 }
 
 fn question() -> Vetted {
-    let reasons = vec!["`load` committed rows to a database. A rerun may write them again.".into()];
+    let reasons = vec!["`load` committed rows to a database or sent requests. A rerun may do so again.".into()];
     Vetted::Ask(Question { title: "Rerun #42 orders?".into(), reasons, request: ActionRequest::new(Verb::Rerun(42)) })
 }
 
@@ -167,6 +169,55 @@ fn no_color_leaves_none() {
 fn no_key_has_two_commands() {
     let keys: Vec<_> = bindings().flat_map(|binding| binding.keys).map(|(key, _)| key).collect();
     assert_eq!(keys.iter().collect::<std::collections::HashSet<_>>().len(), keys.len());
+}
+
+#[test]
+fn the_help_is_whole_at_80_by_24() {
+    let screen = screen(&Console::on(Status::Failed).typing("?").app, 80, 24);
+    for binding in bindings() {
+        assert!(screen.contains(binding.help), "{} in\n{screen}", binding.label);
+    }
+}
+
+#[test]
+fn a_key_that_does_nothing_says_why() {
+    for (before, key, words) in [
+        ("", KeyCode::Char('n'), "/ says what to search for"),
+        ("2", KeyCode::Char('N'), "/ says what to search for"),
+        ("\n", KeyCode::Right, "only the skips and the log scroll sideways"),
+        ("4", KeyCode::Left, "there is no slot here"),
+        ("", KeyCode::F(1), "? lists those that have"),
+    ] {
+        let mut console = Console::on(Status::Failed).typing(before);
+        console.key(key);
+        assert!(screen(&console.app, 80, 24).contains(words), "{key} after {before:?}");
+    }
+}
+
+#[test]
+fn a_read_only_console_recommends_no_key_that_is_off() {
+    for read_only in [false, true] {
+        let mut console = Console::on(Status::Failed).typing("g");
+        console.app.settings.read_only = read_only;
+        let broken = Arc::new(JobFile { path: "orders.yaml".into(), checked: Err("error: unknown key `rn`".into()) });
+        Arc::make_mut(&mut console.app.snapshot.jobs).iter_mut().for_each(|job| job.file = Some(broken.clone()));
+        let [with_keys, with_commands] = ["R starts a new instance", "`rerun` starts a new instance"].map(String::from);
+        console.app.snapshot.advice = Some(Advice::Impossible { with_keys, with_commands });
+        let mut shown = screen(&console.app, 140, 40);
+        shown += &screen(&console.typing("3\n").app, 140, 40);
+        for offer in ["E opens it", "R starts", "E edits"] {
+            assert_eq!(shown.contains(offer), !read_only, "{offer} in\n{shown}");
+        }
+    }
+}
+
+#[test]
+fn the_jobs_get_the_room_that_no_executions_need() {
+    let mut app = Console::on(Status::Failed).app;
+    let more = (1..=20).map(|number| JobRow { name: format!("site-{number}"), ..JobRow::default() });
+    Arc::make_mut(&mut app.snapshot.jobs).extend(more);
+    let screen = screen(&app, 140, 40);
+    assert!(screen.contains("site-20") && screen.contains("#39"), "{screen}");
 }
 
 #[test]
@@ -242,4 +293,20 @@ fn a_running_pass_is_named_at_every_size_and_the_detail_has_its_time_and_warning
     {
         assert!(screen.contains(words), "{words} in\n{screen}");
     }
+}
+
+#[test]
+fn a_rejected_file_does_not_look_loaded() {
+    let mut rejected = step("validate", Status::Completed, (0, 1), 0, 0);
+    (rejected.exit_status, rejected.progress.counts_items) = ("REJECTED".into(), true);
+    (rejected.exit_message, rejected.progress.targets) = (Some("in.csv, line 3".into()), vec!["table orders".into()]);
+    (rejected.totals.commit_count, rejected.totals.rollback_count) = (0, 1);
+    let (mut app, mut records) = (Console::on(Status::Failed).app, Records::default());
+    app.step = Some("validate".into());
+    records.add(vec![rejected], &[]);
+    app.snapshot.tree = Tree::build(&app.snapshot.definition.outline, app.snapshot.execution.as_ref(), &records).into();
+    app.arrange_rows();
+    let screen = screen(&app, 80, 24);
+    assert!(screen.lines().any(|line| line.contains("validate") && line.contains("COMPLETED REJECTED")), "{screen}");
+    assert!(screen.contains("REJECTED in.csv, line 3") && !screen.contains("wrote"), "{screen}");
 }

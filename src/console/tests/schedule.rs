@@ -128,6 +128,22 @@ fn an_action_is_for_the_selected_row_and_slot_unless_the_console_is_read_only() 
 }
 
 #[test]
+fn the_slots_are_listed_in_words_and_a_click_selects_one() {
+    let mut console = console().typing("j");
+    let app = console.click("was missed: the schedule was paused");
+    assert_eq!(app.selected_slot().unwrap().2.unwrap().status, SlotStatus::Missed);
+    assert!(screen(app, 80, 24).lines().any(|line| line.contains('›') && line.contains("MISSED")));
+}
+
+#[test]
+fn a_slots_cause_has_the_end_of_its_commands_output() {
+    let mut app = console().typing("j").app;
+    app.snapshot.slot_cause = Some("the command exited with code 7: a\nb\nc\nd\nconnection refused".into());
+    let screen = screen(&app, 120, 36);
+    assert!(screen.contains("exited with code 7") && screen.contains("connection refused"), "{screen}");
+}
+
+#[test]
 fn the_header_warns_once_nobody_has_looked_for_a_while() {
     let mut app = console().typing("1").app;
     for (minutes, warns) in [(15, false), (17, true)] {

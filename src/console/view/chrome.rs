@@ -113,14 +113,14 @@ pub(super) fn footer(frame: &mut Frame, area: Rect, app: &App, is_wide: bool) {
         }
         (Some(_), None, _) => return,
         (_, Some(notice), _) if notice.is_refusal => {
-            Some(span(format!(" ! {}", notice.text), theme::WARNING.patch(theme::STRONG)))
+            Some(vec![span(" ! ", theme::WARNING.patch(theme::STRONG)), span(&notice.text, theme::STRONG)])
         }
-        (_, Some(notice), _) => Some(span(format!(" {}", notice.text), theme::STRONG)),
-        (_, _, Some(error)) => Some(span(format!(" ✗ {error}"), theme::BAD)),
+        (_, Some(notice), _) => Some(vec![span(format!(" {}", notice.text), theme::STRONG)]),
+        (_, _, Some(error)) => Some(vec![span(format!(" ✗ {error}"), theme::BAD)]),
         _ => None,
     };
     if let Some(message) = message {
-        return spread(frame, area, vec![message], Vec::new());
+        return spread(frame, area, message, Vec::new());
     }
 
     let command = |binding: &Binding| binding.keys[0].1;

@@ -24,7 +24,6 @@ use crate::{
 
 /// From this width the list has room for words beside its glyphs.
 const ROOMY: usize = 70;
-const STRIP: usize = 12;
 const STATUS_WIDTH: usize = 10;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
@@ -56,7 +55,7 @@ impl Columns {
         let marks = widest(&|job| total_width(&marks(job, room >= ROOMY))).min(room / 3);
         let left = room.saturating_sub(4 + WHEN_WIDTH + marks + if room >= ROOMY { STATUS_WIDTH } else { 0 });
         let name = widest(&|job| width(&job.name)).min(left);
-        Self { room, name, strip: (left - name).min(widest(&|job| job.recent.len()).min(STRIP) + 1) }
+        Self { room, name, strip: (left - name).min(widest(&|job| job.recent.len()) + 1) }
     }
 
     fn cells(&self, app: &App, job: &JobRow) -> Vec<Span<'static>> {

@@ -1,5 +1,6 @@
 //! Draws the state. Only the rows that are on the screen are ever built.
 
+mod backfill;
 mod chrome;
 mod definition;
 mod detail;
@@ -27,6 +28,7 @@ use ratatui::{
 };
 
 use super::{
+    catalog::RECENT_RUNS,
     commands::{Pane, Tab, View},
     state::App,
 };
@@ -90,7 +92,12 @@ fn above(frame: &mut Frame, area: Rect, app: &App, row_count: usize, list: Draw,
 fn side_by_side(frame: &mut Frame, area: Rect, app: &App) {
     let [side, rest] =
         Layout::horizontal([Constraint::Length((area.width / 10 * 3).clamp(36, 52)), Constraint::Fill(1)]).areas(area);
-    let height = (app.snapshot.jobs.len() + 2).clamp(5, usize::from(area.height / 2)) as u16;
+    // The jobs get what no job's executions need, so that the panes stay put as the selection moves.
+    let for_executions = match app.snapshot.jobs.iter().map(|job| job.recent.len()).max().unwrap_or(0) {
+        RECENT_RUNS.. => area.height.div_ceil(2),
+        most => (most as u16 + 2).max(LEAST_PANE),
+    };
+    let height = (app.snapshot.jobs.len() + 2).clamp(5, usize::from(area.height - for_executions)) as u16;
     let [jobs, executions] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(side);
     jobs::draw(frame, jobs, app);
     executions::draw(frame, executions, app);

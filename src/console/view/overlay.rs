@@ -9,8 +9,9 @@ use ratatui::{
 };
 
 use super::{
+    backfill,
     definition::diagnostics,
-    preview, slot,
+    preview,
     text::{cell, fit, gap, right, shifted, span, width, wrapped},
     theme::{self, hint},
 };
@@ -55,7 +56,7 @@ pub(super) fn draw(frame: &mut Frame, body: Rect, app: &App) {
                 .as_ref()
                 .filter(|foresight| foresight.as_ref().err() != form.error.as_ref() || foresight.is_ok())
             {
-                dialog.lines.extend([Line::default()].into_iter().chain(slot::foresight(foresight, room)));
+                dialog.lines.extend([Line::default()].into_iter().chain(backfill::foresight(foresight, room)));
             }
             dialog
         }

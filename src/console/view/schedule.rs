@@ -32,7 +32,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let rows = app.schedule_rows();
     let cursor = app.schedule_cursor(&rows);
     let least_detail = if rows.is_empty() || area.height < 14 { 0 } else { (area.height / 4).max(7) };
-    let wanted = if least_detail == 0 { usize::MAX } else { (rows.len() + 3).max(usize::from(area.height / 2)) };
+    let wanted = if least_detail == 0 { usize::MAX } else { rows.len() + 3 };
     let height = wanted.min(usize::from(area.height - least_detail)) as u16;
     let [list, detail] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(area);
     let inner = theme::pane(frame, list, title(app, &rows), true);
@@ -119,8 +119,10 @@ impl Columns {
     }
 
     fn header(&self) -> Line<'static> {
+        // It ends above the latest slots, since a short strip is empty on its left.
+        let slots = format!("{:>1$}", "SLOTS", self.strip - COMING_SLOTS);
         let columns =
-            [("", 3), ("JOB", self.name + 1), ("", STATE + 1), ("SCHEDULE", self.words), ("SLOTS", self.strip + 2)];
+            [("", 3), ("JOB", self.name + 1), ("", STATE + 1), ("SCHEDULE", self.words), (&slots, self.strip + 2)];
         let columns = columns.into_iter().chain([("LAST", self.last), ("NEXT", self.next)]);
         Line::from_iter(columns.map(|(name, width)| cell(name, width, theme::FAINT)))
     }

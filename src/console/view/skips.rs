@@ -42,7 +42,7 @@ pub(super) fn lines(app: &App, groups: &[SkipGroup], area: Rect) -> (Vec<Line<'s
 fn place(app: &App, skip: &Skip) -> [Span<'static>; 2] {
     let step =
         if app.row().is_some_and(|row| row.key == skip.step) { String::new() } else { format!("{} ", skip.step) };
-    [span(step, theme::STRONG), span(format!("{}:{}", skip.source, skip.line), theme::WARNING)]
+    [span(step, theme::STRONG), span(format!("{}:{}", skip.source, skip.line), theme::PLACE)]
 }
 
 fn record(app: &App, skip: &Skip) -> Span<'static> {

@@ -1,34 +1,40 @@
-//! The pane under the schedules, about the selected slot and its job; and the slots that a backfill would run.
+//! The pane under the schedules, about the selected slot, its job and the job's other slots.
 
 use std::time::Duration;
 
 use ratatui::{
     Frame,
     layout::{Margin, Rect},
-    text::Line,
+    style::Style,
+    text::{Line, Span},
     widgets::Paragraph,
 };
 
 use super::{
     definition::diagnostics,
-    text::{fit, gap, span, wrapped},
+    text::{cell, fit, gap, span, width, wrapped},
     theme,
     times::slot_time,
 };
 use crate::{
     console::{
-        backfill::Foresight,
-        schedule_rows::{ScheduleRow, slot_story},
+        schedule_rows::{ScheduleRow, slot_story, strip},
         state::App,
+        viewport::Clickable,
     },
     domain::{
         schedule::{Slot, SlotStatus, Time},
         text::{counted, grouped, shorten},
     },
-    schedule::{Action, Entry, Standing},
+    schedule::Standing,
 };
 
-const FORESEEN_LINES: usize = 6;
+const CAUSE_LINES: usize = 3;
+/// The list of slots needs an empty line, its heading and two rows.
+const LEAST_LIST: u16 = 4;
+const STATUS_WIDTH: usize = 13;
+const EXECUTION_WIDTH: usize = 11;
+const ENDED_WIDTH: usize = 18;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, row: ScheduleRow) {
     let room = usize::from(area.width - 4);
@@ -36,14 +42,63 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, row: ScheduleRow) {
     let lines = match (row, app.selected_slot()) {
         (ScheduleRow::Refused(refused), _) => diagnostics(&refused.message, room),
         (_, Some((job, time, slot))) => {
-            let zone = job.schedule.timetable.zone;
-            title.push_span(span(format!(" · {} {}", zone.clock(time).format("%a"), zone.label(time)), theme::PLAIN));
+            title.push_span(span(format!(" · {}", in_full(job, time)), theme::PLAIN));
             [slot_lines(app, job, time, slot, room), job_lines(app, job, room)].concat()
         }
         (ScheduleRow::Job(job, _), None) => job_lines(app, job, room),
     };
     let inner = theme::pane(frame, area, title, false);
+    let left = usize::from(inner.height).saturating_sub(lines.len()) as u16;
     frame.render_widget(Paragraph::new(lines), inner.inner(Margin::new(1, 0)));
+    if let (ScheduleRow::Job(job, _), LEAST_LIST..) = (row, left) {
+        list(frame, Rect { y: inner.bottom() - left + 1, height: left - 1, ..inner }, app, job);
+    }
+}
+
+/// The slots of the job's strip in words, the latest first.
+fn list(frame: &mut Frame, area: Rect, app: &App, job: &Standing) {
+    let (slots, cursor, room) = (strip(job), app.slot_cursor(job), usize::from(area.width));
+    let Some(last) = slots.len().checked_sub(1) else { return };
+    let time_width = slots.iter().map(|(time, _)| width(&in_full(job, *time))).max().unwrap_or(0) + 2;
+    let headings = [
+        ("", 1),
+        ("SLOT", time_width),
+        ("STATUS", STATUS_WIDTH),
+        ("EXECUTION", EXECUTION_WIDTH),
+        ("ENDED", ENDED_WIDTH),
+    ];
+    let mut lines = vec![Line::from_iter(headings.map(|(name, width)| cell(name, width, theme::FAINT)))];
+    let window = app.viewports.slots.window(slots.len(), area.height - 1, Some(last.saturating_sub(cursor)));
+    for (y, at) in (area.y + 1..).zip(window.map(|row| last - row)) {
+        let (time, slot) = slots[at];
+        let time_cell = cell(&in_full(job, time), time_width, if slot.is_some() { theme::PLAIN } else { theme::FAINT });
+        let cells = [time_cell].into_iter().chain(outcome_cells(app, job, time, slot)).collect();
+        lines.push(Line::from(theme::row(cells, room, at == cursor, false)));
+        app.clickables.add(Rect { y, height: 1, ..area }, Clickable::Slot(at));
+    }
+    frame.render_widget(Paragraph::new(lines), area);
+}
+
+/// "Fri 2026-12-25 02:00 CET"
+fn in_full(job: &Standing, time: Time) -> String {
+    let zone = job.schedule.timetable.zone;
+    format!("{} {}", zone.clock(time).format("%a"), zone.label(time))
+}
+
+fn outcome_cells(app: &App, job: &Standing, time: Time, slot: Option<&Slot>) -> Vec<Span<'static>> {
+    let Some(slot) = slot else { return vec![span("· to come", theme::FAINT)] };
+    let status = format!("{} {}", slot.status.glyph(), slot.status.as_str());
+    let mut cells = vec![cell(&status, STATUS_WIDTH, theme::of_slot(slot.status))];
+    // A slot that never ran has the reason in the place of its execution.
+    if let Some(id) = slot.execution_id {
+        let ended = slot.ended_at.map(|end| slot_time(app, job.schedule.timetable.zone, end)).unwrap_or_default();
+        cells.extend([cell(&format!("#{id}"), EXECUTION_WIDTH, theme::PLAIN), cell(&ended, ENDED_WIDTH, theme::FAINT)]);
+    }
+    let lateness = deadline(app, job, time, slot).map(|(text, style)| span(text, style));
+    let lead = if lateness.is_some() { " · " } else { "" };
+    cells.extend(lateness);
+    cells.extend(slot_story(job, Some(slot)).map(|story| span(format!("{lead}{story}"), theme::FAINT)));
+    cells
 }
 
 fn slot_lines(app: &App, job: &Standing, time: Time, slot: Option<&Slot>, room: usize) -> Vec<Line<'static>> {
@@ -56,8 +111,10 @@ fn slot_lines(app: &App, job: &Standing, time: Time, slot: Option<&Slot>, room: 
         spans.extend(deadline(app, job, time, slot).map(|(text, style)| span(format!(" · {text}"), style)));
         spans.extend(restarts(app, job, slot).map(|text| span(format!(" · {text}"), theme::PLAIN)));
         lines.push(Line::from(fit(spans, room)));
-        let cause = app.snapshot.slot_cause.as_ref().filter(|_| app.has_extra()).and_then(|cause| cause.lines().next());
-        lines.extend(cause.into_iter().flat_map(|cause| wrapped(gap(0), &shorten(cause, room * 3 / 2), style, room)));
+        if let Some(cause) = app.snapshot.slot_cause.as_ref().filter(|_| app.has_extra()) {
+            let style = slot.status.of_execution().map_or(theme::PLAIN, theme::of_cause);
+            lines.extend(brief(cause).flat_map(|line| wrapped(gap(0), &shorten(line, room * 3 / 2), style, room)));
+        }
     }
     let advice = match slot.map(|slot| slot.status) {
         Some(SlotStatus::Missed) if !app.settings.read_only => "; b backfills it",
@@ -68,7 +125,13 @@ fn slot_lines(app: &App, job: &Standing, time: Time, slot: Option<&Slot>, room: 
     lines
 }
 
-fn deadline(app: &App, job: &Standing, time: Time, slot: &Slot) -> Option<(String, ratatui::style::Style)> {
+/// The first line of a cause and its last ones, since a command's output ends with its error.
+fn brief(cause: &str) -> impl Iterator<Item = &str> {
+    let left_out = cause.lines().count().saturating_sub(CAUSE_LINES);
+    cause.lines().take(1).chain(cause.lines().skip(1 + left_out))
+}
+
+fn deadline(app: &App, job: &Standing, time: Time, slot: &Slot) -> Option<(String, Style)> {
     let by = slot_time(app, job.schedule.timetable.zone, time + job.schedule.deadline?);
     match slot {
         Slot { is_late: true, .. } => Some((format!("late since {by}"), theme::BAD)),
@@ -124,34 +187,4 @@ fn as_written(time: Duration) -> String {
     let (length, unit) =
         units.into_iter().find(|(length, _)| time.as_millis().is_multiple_of(*length)).unwrap_or((1, "ms"));
     format!("{}{unit}", time.as_millis() / length)
-}
-
-/// For the backfill's form.
-pub(super) fn foresight(foresight: &Result<Foresight, String>, room: usize) -> Vec<Line<'static>> {
-    let Foresight { slot_count, entries } = match foresight {
-        Ok(foresight) => foresight,
-        Err(fault) => return wrapped(gap(2), fault, theme::WARNING, room),
-    };
-    let verb = |entry: &Entry| match entry.action {
-        Action::Run => "to run",
-        Action::Restart => "to restart",
-        Action::Done => "done before",
-        _ => "in the way",
-    };
-    let count = |wanted: &&str| entries.iter().filter(|entry| verb(entry) == *wanted).count() as u64;
-    let counts = ["to run", "to restart", "done before", "in the way"].iter().filter(|verb| count(verb) > 0);
-    let counts: String = counts.map(|verb| format!(" · {} {verb}", grouped(count(verb)))).collect();
-    let among = if entries.len() < *slot_count { format!(", of the first {}", entries.len()) } else { String::new() };
-    let summary = format!("{}{counts}{among}", counted(*slot_count as u64, "slot"));
-    let acted_on: Vec<&Entry> = entries.iter().filter(|entry| entry.action != Action::Done).collect();
-    let line = |entry: &&Entry| {
-        let day = entry.zone.clock(entry.slot).format("%a");
-        let text =
-            format!("  {day} {}  {}", entry.zone.label(entry.slot), entry.reason.as_deref().unwrap_or(verb(entry)));
-        Line::from(fit(vec![span(text, theme::PLAIN)], room))
-    };
-    let mut lines = wrapped(gap(2), &summary, theme::STRONG, room);
-    lines.extend(acted_on.iter().take(FORESEEN_LINES).map(line));
-    lines.extend((acted_on.len() > FORESEEN_LINES).then(|| Line::styled("  …", theme::FAINT)));
-    lines
 }

@@ -197,6 +197,12 @@ fn cells(app: &App, row: &Row, columns: &Columns) -> Vec<Span<'static>> {
     };
     let mut spans = fit(vec![theme::status(status)], STATUS_WIDTH);
     match row.step() {
+        // Four zeros would hide that an inbox has rejected the file.
+        Some(step)
+            if counts(&step.metrics) == [0; 4] && !status.is_running() && step.exit_status != status.as_str() =>
+        {
+            spans.push(cell(&format!(" {}", step.exit_status), columns.counts_width(), theme::DECISION));
+        }
         Some(step) if step.progress.counts_items || counts(&step.metrics) != [0; 4] => {
             let numbers = counts(&step.metrics).into_iter().zip(columns.counts).enumerate();
             spans.extend(numbers.filter(|(_, (_, width))| *width > 0).map(|(column, (count, width))| {
@@ -209,9 +215,6 @@ fn cells(app: &App, row: &Row, columns: &Columns) -> Vec<Span<'static>> {
                 };
                 right(&grouped(count), width, style)
             }));
-        }
-        Some(step) if !status.is_running() && step.exit_status != status.as_str() => {
-            spans.push(cell(&format!(" {}", step.exit_status), columns.counts_width(), theme::DECISION));
         }
         Some(StepExecution { wait: Some(wait), .. }) => {
             spans.push(cell(&waits_for(wait), columns.counts_width(), theme::WARNING))

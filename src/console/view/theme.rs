@@ -29,8 +29,11 @@ pub(super) const ACCENT: Style = PLAIN.fg(Color::Cyan);
 pub(super) const KEY: Style = STRONG.fg(Color::Cyan);
 pub(super) const GOOD: Style = PLAIN.fg(Color::Green);
 pub(super) const BAD: Style = PLAIN.fg(Color::Red);
+/// Yellow is faint on a light background, so it is for marks and single words, and not for sentences.
 pub(super) const WARNING: Style = PLAIN.fg(Color::Yellow);
 pub(super) const DECISION: Style = PLAIN.fg(Color::Magenta);
+/// A file and a line in it.
+pub(super) const PLACE: Style = PLAIN.fg(Color::Magenta);
 pub(super) const MATCH: Style = SELECTED.fg(Color::Yellow);
 
 pub(super) fn of(status: Status) -> Style {
@@ -41,6 +44,11 @@ pub(super) fn of(status: Status) -> Style {
         Status::Starting | Status::Started => ACCENT,
         Status::Abandoned => FAINT,
     }
+}
+
+/// For the text that says why something ended so.
+pub(super) fn of_cause(status: Status) -> Style {
+    if status == Status::Failed { BAD } else { PLAIN }
 }
 
 pub(super) fn glyph(status: Status) -> Span<'static> {

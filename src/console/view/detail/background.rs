@@ -50,7 +50,10 @@ fn rows_inside(app: &App) -> &[Row] {
 }
 
 fn wrote(page: &mut Page, app: &App) {
-    let completed = rows_inside(app).iter().filter_map(Row::step).filter(|step| step.status == Status::Completed);
+    // The step of a file that an inbox has rejected is COMPLETED too, with all its work rolled back.
+    let is_undone = |step: &StepExecution| step.totals.commit_count == 0 && step.totals.rollback_count > 0;
+    let steps = rows_inside(app).iter().filter_map(Row::step);
+    let completed = steps.filter(|step| step.status == Status::Completed && !is_undone(step));
     let targets: IndexSet<&str> = completed.flat_map(|step| &step.progress.targets).map(String::as_str).collect();
     let mut shown: Vec<String> = targets.iter().take(MOST_TARGETS).map(|target| target.to_string()).collect();
     shown.extend(
@@ -116,7 +119,7 @@ fn comparison(page: &mut Page, app: &App, row: &Row) {
         counts.map(|(word, usual, now)| format!("{} {word} ({})", grouped(now), change(now as f64, usual as f64)));
     match time.into_iter().chain(counts).collect::<Vec<_>>() {
         unusual if !unusual.is_empty() => {
-            page.add(cell("this run", LABEL, theme::FAINT), &unusual.join(" · "), theme::WARNING)
+            page.add(cell("this run", LABEL, theme::WARNING), &unusual.join(" · "), theme::STRONG)
         }
         _ if is_comparable => labelled(page, "this run", "much as usual"),
         _ => {}

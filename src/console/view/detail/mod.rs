@@ -111,7 +111,7 @@ fn glance(page: &mut Page, app: &App, height: usize) {
     let left = height.saturating_sub(page.lines.len() + 1 + log.lines.len().min(LEAST_LOG_LINES + 1));
     let line = |skip: &Skip| {
         let file = skip.source.rsplit('/').next().unwrap_or_default();
-        let place = span(format!("{file} line {} ({}): ", grouped(skip.line), skip.phase), theme::WARNING);
+        let place = span(format!("{file} line {} ({}): ", grouped(skip.line), skip.phase), theme::PLACE);
         Line::from(fit(vec![place, span(&skip.error, theme::PLAIN)], page.room))
     };
     let first_skips: Vec<Line> = skips.iter().take(left.max(LEAST_SKIPS)).map(line).collect();

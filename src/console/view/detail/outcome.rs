@@ -26,11 +26,13 @@ pub(super) fn add(page: &mut Page, app: &App, row: &Row, execution: &JobExecutio
     let mut cause = message.iter().flat_map(|text| text.lines());
     let start = cause.by_ref().take(CAUSE_LINES).collect::<Vec<_>>().join("\n");
     if !start.is_empty() {
-        page.add(
-            span(format!("{} ", status.glyph()), theme::of(status)),
-            &start,
-            theme::of(status).patch(theme::STRONG),
-        );
+        let style = theme::of_cause(status).patch(theme::STRONG);
+        // A tick would belie the reason for which an inbox has rejected a file.
+        let lead = match row.step().filter(|step| status == Status::Completed && step.exit_status != status.as_str()) {
+            Some(step) => span(format!("{} ", step.exit_status), theme::DECISION),
+            None => span(format!("{} ", status.glyph()), theme::of(status)),
+        };
+        page.add(lead, &start, style);
     }
     if let Some(advice) = app.snapshot.advice.as_ref().filter(|_| matches!(status, Status::Failed | Status::Stopped)) {
         way_on(page, app, advice);
@@ -39,7 +41,7 @@ pub(super) fn add(page: &mut Page, app: &App, row: &Row, execution: &JobExecutio
         page.add(span("│ ", theme::FAINT), line, theme::PLAIN);
     }
     if let Some(error) = &execution.listener_error {
-        page.add(span("! ", theme::WARNING), &format!("a listener failed: {error}"), theme::WARNING);
+        page.warn(&format!("a listener failed: {error}"));
     }
 }
 
@@ -72,8 +74,8 @@ fn way_on(page: &mut Page, app: &App, advice: &Advice) {
         Advice::MendJobFile if acts => {
             offer("E", "", "opens the job file at its error; until that is mended, nothing can run")
         }
-        Advice::MendJobFile => page.add(span("! ", theme::WARNING), "the job file is now invalid", theme::PLAIN),
-        Advice::Impossible(why) => page.add(span("! ", theme::WARNING), why, theme::PLAIN),
+        Advice::MendJobFile => page.warn("the job file is now invalid"),
+        Advice::Impossible { with_keys, with_commands } => page.warn(if acts { with_keys } else { with_commands }),
     }
 }
 
@@ -87,9 +89,10 @@ pub(super) fn add_others(page: &mut Page, app: &App, execution: &JobExecution) {
             counted(others, "other instance"),
             if others == 1 { "awaits" } else { "await" }
         );
-        page.add(span("! ", theme::WARNING), &text, theme::WARNING);
+        page.warn(&text);
     }
     if job.fault().is_some() && app.snapshot.advice != Some(Advice::MendJobFile) {
-        page.add(span("! ", theme::WARNING), "the job file is now invalid; E opens it at its error", theme::PLAIN);
+        let way_on = if app.settings.read_only { "" } else { "; E opens it at its error" };
+        page.warn(&format!("the job file is now invalid{way_on}"));
     }
 }

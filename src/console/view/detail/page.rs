@@ -3,7 +3,10 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use crate::console::view::text::{gap, wrapped};
+use crate::console::view::{
+    text::{gap, span, wrapped},
+    theme,
+};
 
 /// The lines of the Detail tab so far.
 pub(super) struct Page {
@@ -18,6 +21,10 @@ impl Page {
 
     pub fn add(&mut self, lead: Span<'static>, text: &str, style: Style) {
         self.lines.extend(wrapped(lead, text, style, self.room));
+    }
+
+    pub fn warn(&mut self, text: &str) {
+        self.add(span("! ", theme::WARNING), text, theme::PLAIN);
     }
 
     /// Leaves out the parts that are empty.

@@ -29,7 +29,7 @@ pub(super) fn job(page: &mut Page, app: &App, execution: &JobExecution) {
     let waiting =
         app.snapshot.tree.rows.iter().filter_map(Row::step).filter_map(|step| Some((&step.name, step.wait.as_ref()?)));
     for (name, wait) in waiting.take(MOST_WAITS) {
-        page.facts([format!("{name} {}", wait.describe(app.now))], theme::WARNING);
+        waits(page, &format!("{name} {}", wait.describe(app.now)));
     }
     let metrics = &app.snapshot.tree.metrics;
     let counts = [
@@ -55,7 +55,9 @@ pub(super) fn job(page: &mut Page, app: &App, execution: &JobExecution) {
 
 pub(super) fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) {
     let (metrics, progress) = (&step.metrics, &step.progress);
-    page.facts(step.wait.as_ref().map(|wait| wait.describe(app.now)), theme::WARNING);
+    if let Some(wait) = &step.wait {
+        waits(page, &wait.describe(app.now));
+    }
     page.facts(
         progress.pass.as_ref().filter(|_| step.status != Status::Completed).map(ToString::to_string),
         theme::STRONG,
@@ -95,6 +97,8 @@ pub(super) fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) 
         page.add(span("Enter ", theme::KEY), &format!("opens the child job, #{child}"), theme::PLAIN);
     }
     let has_own_exit = !step.status.is_running() && step.exit_status != step.status.as_str();
+    // A later pass reads what was spilled, in which a position means nothing to anyone.
+    let is_in_input = step.status.is_running() && progress.pass.as_ref().is_none_or(|pass| pass.number == 1);
     let facts = [
         Some(row.kind.clone()),
         matches!(row.state, RowState::Kept(_)).then(|| format!("completed in #{}", step.execution_id)),
@@ -102,9 +106,13 @@ pub(super) fn step(page: &mut Page, app: &App, row: &Row, step: &StepExecution) 
         progress.node.as_ref().map(|node| format!("on {node}")),
         Some(format!("began {}", clock(app, step.started_at))),
         step.ended_at.map(|_| format!("took {}", elapsed(step.duration(app.now)))),
-        progress.position.as_ref().filter(|_| step.status.is_running()).map(|position| format!("at {position}")),
+        progress.position.as_ref().filter(|_| is_in_input).map(|position| format!("at {position}")),
     ];
     page.facts(facts.into_iter().flatten(), theme::FAINT);
+}
+
+fn waits(page: &mut Page, text: &str) {
+    page.add(span("◌ ", theme::WARNING), text, theme::PLAIN);
 }
 
 /// "████████░░ 78%   646/s ▂▃▅▆▆▇   about 14s left"
