@@ -177,7 +177,7 @@ pub(super) enum Command {
         /// Begin at this top-level element; the steps from there on start from scratch
         #[arg(long, value_name = "ID")]
         from: Option<String>,
-        /// Start from scratch even where a step has committed rows to a database
+        /// Start from scratch even where a step has committed rows to a database or sent requests
         #[arg(long)]
         force: bool,
     },

@@ -27,7 +27,7 @@ pub(super) fn list(session: &Session, job: Option<&str>, status: Option<Status>,
         return print_json(&executions.iter().map(|execution| execution.to_json(false)).collect::<Vec<_>>());
     }
     if executions.is_empty() {
-        note(if job.is_some() || status.is_some() {
+        note(if job.is_some() || status.is_some() || limit == 0 {
             "no execution matches"
         } else {
             "nothing has run yet; try `batch-tui init demo`"

@@ -2,7 +2,10 @@
 
 use std::{fs, path::Path};
 
-use super::{CommandResult, output::print};
+use super::{
+    CommandResult,
+    output::{as_typed, print},
+};
 use crate::{
     domain::{At, Error},
     store::local_path,
@@ -67,6 +70,6 @@ pub(super) fn write_examples(folder: &Path) -> CommandResult<()> {
     }
     print(&format!(
         "wrote the example jobs and their data; try: batch-tui {}\n",
-        folder.join("jobs/split.yaml").display()
+        as_typed(&folder.join("jobs/split.yaml"))
     ))
 }

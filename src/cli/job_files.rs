@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{
     CommandResult, Session,
-    output::{note, print, print_json, table},
+    output::{complaint, note, print, print_json, table},
 };
 use crate::{
     domain::{
@@ -25,7 +25,7 @@ pub(super) fn validate(session: &Session, files: &[PathBuf]) -> CommandResult {
         match &loaded {
             Ok(job) => job.warnings.iter().for_each(note),
             Err(error) => {
-                note(format!("{error}\n"));
+                note(complaint(error) + "\n");
                 code = 2;
             }
         }

@@ -5,7 +5,7 @@ use std::{fs, io::Write, path::Path};
 use super::{
     CommandResult,
     arguments::NewOptions,
-    output::{note, print},
+    output::{as_typed, note, print},
 };
 use crate::{
     domain::At,
@@ -24,6 +24,6 @@ pub(super) fn write_job(options: &NewOptions) -> CommandResult<()> {
     let Some(output) = output else { return print(&drafted.yaml) };
     let created = folder.map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::File::create_new(output));
     created.and_then(|mut created| created.write_all(drafted.yaml.as_bytes())).at(output.display())?;
-    note(format!("wrote {0}; run it with: batch-tui {0}", output.display()));
+    note(format!("wrote {}; run it with: batch-tui {}", output.display(), as_typed(output)));
     Ok(())
 }

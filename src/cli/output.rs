@@ -1,14 +1,20 @@
 //! Standard output and error. A closed pipe is no error, and users' text is shown, never obeyed.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::{
+    io::{ErrorKind, IsTerminal, Write},
+    path::Path,
+};
 
 use crossterm::style::{Color, Stylize};
 use unicode_width::UnicodeWidthStr;
 
 use super::CommandResult;
-use crate::domain::{
-    At, Status,
-    text::{printable, printable_lines},
+use crate::{
+    domain::{
+        At, Status,
+        text::{printable, printable_lines},
+    },
+    engine::OperatorError,
 };
 
 /// False if nobody reads any more.
@@ -40,6 +46,18 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> CommandResult<()> {
 /// To standard error.
 pub(super) fn note(text: impl AsRef<str>) {
     let _ = std::io::stderr().write_all((printable_lines(text.as_ref()) + "\n").as_bytes());
+}
+
+/// With the heading `error:`, which a job file's rendered errors have already.
+pub(super) fn complaint(error: &OperatorError) -> String {
+    if error.is_rendered() { error.to_string() } else { format!("error: {error}") }
+}
+
+/// For a command that the user is told to type.
+pub(super) fn as_typed(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-+,:@%".contains(c));
+    if is_plain { path.into() } else { format!("'{}'", path.replace('\'', "'\\''")) }
 }
 
 pub(super) fn status_label(status: Status) -> String {

@@ -50,5 +50,5 @@ fn line(group: &[Entry]) -> String {
 }
 
 fn with_cause(run: String, cause: &str) -> String {
-    if cause.is_empty() { run } else { format!("{run}: {cause}") }
+    if cause.is_empty() { run } else { format!("{run}: {}", cause.replace('\n', " | ")) }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{
     CommandResult, Session,
     launching::stop_on_signals,
-    output::{note, paint, print, print_json},
+    output::{complaint, note, paint, print, print_json},
 };
 use crate::{
     definition::is_meant_as_job,
@@ -24,7 +24,7 @@ pub(super) fn run(session: &Session, paths: &[PathBuf]) -> CommandResult {
     let (mut results, mut failed, mut is_any_broken) = (Vec::new(), 0, false);
     for path in paths {
         for file in job_files(path)? {
-            let loaded = session.load(&file).inspect_err(|error| note(format!("{error}\n")));
+            let loaded = session.load(&file).inspect_err(|error| note(complaint(error) + "\n"));
             is_any_broken |= loaded.is_err();
             for (job, test) in loaded.iter().flat_map(|job| job.tests.iter().map(move |test| (job, test))) {
                 let faults = job_test::run(job, test, &session.registry, &stop);

@@ -245,3 +245,24 @@ fn a_parameter_given_as_an_option_and_a_misspelt_sum_are_named() {
     assert_mentions(&sandbox.cli(&["run", "job.yaml", "--day", "2026-01-01"], 2).stderr, &["day=VALUE"]);
     assert_mentions(&sandbox.cli(&["preview", "job.yaml", "load"], 1).stderr, &["`m`"]);
 }
+
+#[test]
+fn a_folder_or_a_bare_name_in_the_place_of_a_job_file_is_explained() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs/a.yaml", "name: a\nsteps: [{id: a, sleep: 0s}]");
+    for command in ["run", "validate", "graph"] {
+        assert_mentions(&sandbox.cli(&[command, "jobs"], 2).stderr, &["error: jobs is a folder", "jobs/NAME.yaml"]);
+    }
+    for command in ["run", "validate", "test"] {
+        assert_mentions(&sandbox.cli(&[command, "a"], 2).stderr, &["error: there is no file a"]);
+    }
+}
+
+#[test]
+fn a_suggested_command_can_be_typed_as_it_stands() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "id\n1\n");
+    let drafted = sandbox.cli(&["new", "in.csv", "--output", "Ann's (new).yaml"], 0);
+    assert_mentions(&drafted.stderr, &[r"batch-tui 'Ann'\''s (new).yaml'"]);
+    assert_mentions(&sandbox.cli(&["init", "my demo"], 0).stdout, &["batch-tui 'my demo/jobs/split.yaml'"]);
+}
