@@ -25,6 +25,9 @@ pub(super) struct Column {
     pub numbers: Vec<(Marks, Numbers)>,
     pub has_leading_zeros: bool,
     pub is_bool: bool,
+    /// How many more texts consist of digits and marks than don't, and the first that doesn't.
+    figures_ahead: i64,
+    first_words: Option<String>,
     /// Those of `TIME_TYPES` that every text fits.
     times: Vec<&'static (String, DeclaredType)>,
     zone: Zone,
@@ -40,6 +43,8 @@ impl Column {
             numbers: ALL_MARKS.map(|marks| (marks, Numbers::default())).into(),
             has_leading_zeros: false,
             is_bool: true,
+            figures_ahead: 0,
+            first_words: None,
             times: TIME_TYPES.iter().collect(),
             zone,
         }
@@ -63,6 +68,17 @@ impl Column {
         self.has_leading_zeros |= has_leading_zero(text);
         self.is_bool &= text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
         self.times.retain(|(_, declared)| keeps_time(text, declared, zone));
+        if is_figures(text) {
+            self.figures_ahead += 1;
+        } else {
+            self.figures_ahead -= 1;
+            self.first_words.get_or_insert_with(|| text.into());
+        }
+    }
+
+    /// The first of the few texts, such as `n/a` or `Total`, that stand among numbers or dates.
+    pub fn stray(&self) -> Option<&str> {
+        self.first_words.as_deref().filter(|_| self.figures_ahead > 0)
     }
 
     /// The types that read every text as a date or a time. Several are as many readings.
@@ -71,6 +87,10 @@ impl Column {
         let is_own = self.times.first().is_some_and(|(_, declared)| declared.format.is_none());
         self.times.iter().take(if is_own { 1 } else { usize::MAX }).map(|(spelt, _)| spelt.as_str()).collect()
     }
+}
+
+fn is_figures(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_digit() || "-.,/:' ".contains(c))
 }
 
 /// A date would drop a time of midnight, and a timestamp what is finer than microseconds.

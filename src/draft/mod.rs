@@ -35,6 +35,7 @@ pub(crate) struct Draft {
 
 pub(crate) fn draft(request: &Request) -> Result<Draft> {
     let mut reading = Reading::of(request.file, request.encoding)?;
+    request.encoding.map(probe::check_encoding).transpose()?;
     let target = Target::new(request.into, &reading)?;
     match reading.format {
         Format::Csv | Format::Xlsx => rows::find(probe::glance(&reading)?.grids, &mut reading)?,

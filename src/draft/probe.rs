@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     column::Column,
-    reading::Reading,
+    reading::{Format, Reading},
     yaml::{Lines, literal},
 };
 use crate::{
@@ -27,14 +27,27 @@ pub(super) struct Sample {
     pub first_fault: Option<Error>,
 }
 
-fn with_reader<T>(reading: &Reading, work: impl FnOnce(&dyn ReaderOptions, &StepContext) -> Result<T>) -> Result<T> {
+/// A job that only reads.
+fn job(reading: &Reading) -> Result<Job> {
     let mut chunk = reading.lines(&literal(&reading.path)).under("read");
     chunk.push("write: [{discard: {}}]");
     let mut step = Lines::default();
     step.push("id: probe");
     step.append(chunk.under("chunk"));
     let source = format!("name: probe\n{}", step.listed().under("steps"));
-    let job = Arc::new(Job::parse(source, &std::env::current_dir()?.join("draft.yaml"), &Registry::new())?);
+    Ok(Job::parse(source, &std::env::current_dir()?.join("draft.yaml"), &Registry::new())?)
+}
+
+/// The job's own error would point into a file that the user has never seen.
+pub(super) fn check_encoding(name: &str) -> Result<()> {
+    job(&Reading::of("any.csv", Some(name))?).map(drop).map_err(|_| {
+        Error::fatal(format_args!("--encoding {name} is unknown"))
+            .hint("use a name such as utf-8, windows-1252, shift_jis or ibm037")
+    })
+}
+
+fn with_reader<T>(reading: &Reading, work: impl FnOnce(&dyn ReaderOptions, &StepContext) -> Result<T>) -> Result<T> {
+    let job = Arc::new(job(reading)?);
     let Some(Body::Chunk(chunk)) = job.steps.get("probe").map(|step| &step.body) else {
         return Err(Error::fatal("the draft has no chunk step"));
     };
@@ -50,7 +63,7 @@ fn is_undecodable(error: &Error) -> bool {
 
 pub(super) fn glance(reading: &Reading) -> Result<Glance> {
     let mut reading = reading.clone();
-    if reading.format == super::Format::Xml {
+    if reading.format == Format::Xml {
         reading.options.set("items", "any");
     }
     with_reader(&reading, |reader, step| reader.glance(step))

@@ -76,6 +76,7 @@ impl Reading {
                 return Err(Error::fatal("--encoding is for text, and not for Excel or Parquet").hint("leave it out"));
             }
             (Some(name), _) => options.set("encoding", &literal(name)),
+            (None, Format::Xlsx) => options.comment("Only the first visible sheet is read. `sheet` names another."),
             (None, _) => {}
         }
         Ok(Self { format, path: path.into(), options, implies_point: format == Format::Xml })

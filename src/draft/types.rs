@@ -91,7 +91,9 @@ fn of_texts(column: &Column, example: &str, marks: Option<&FileMarks>, target: &
 fn of_numbers(column: &Column, example: &str, file: &FileMarks, target: &Target) -> Finding {
     let stays = |reason: &str| Finding::Doubtful(reason.into());
     match numbers_under(column, file.marks) {
-        _ if readings(column).next().is_none() => Finding::Plain,
+        _ if readings(column).next().is_none() => column
+            .stray()
+            .map_or(Finding::Plain, |stray| stays(&format!("'{}' is unlike most of its values", excerpt(stray)))),
         _ if column.has_leading_zeros => stays("it has leading zeros"),
         _ if !file.is_certain && has_two_readings(column) => {
             stays(&format!("{example} has two readings; set `decimal` and `thousands`, and give it a type"))

@@ -77,6 +77,13 @@ fn what_has_two_readings_stays_text() {
 }
 
 #[test]
+fn a_stray_word_among_numbers_or_dates_is_pointed_out() {
+    let (job, _) = loaded("in.csv", "id,day,name\n1,2026-03-01,a\n2,n/a,7\nTotal,2026-03-02,c\n");
+    assert_mentions(&job, &["id stays text: 'Total'", "day stays text: 'n/a'"]);
+    assert!(!job.contains("name stays text"), "{job}");
+}
+
+#[test]
 fn any_name_stays_itself() {
     let names = [
         "a: b",
@@ -108,6 +115,7 @@ fn every_format_is_read_and_written() {
         assert_mentions(&draft_and_run(&sandbox, &[name, "--into", "out.jsonl"]), &[name]);
         assert_eq!(sandbox.read("out.jsonl"), items, "{name}");
     }
+    assert_mentions(&sandbox.cli(&["new", "a.xlsx"], 0).stdout, &["Only the first visible sheet is read"]);
     draft_and_run(&sandbox, &["a.csv"]);
     assert_eq!(sandbox.sqlite("a.db", "SELECT * FROM a WHERE id = 1"), "1|007|2026-03-01|2.5");
 }
@@ -145,6 +153,7 @@ fn a_refusal_names_its_cause_and_prints_no_job() {
         (&["both.csv"], "equally"),
         (&["late.csv", "--into", "./late.csv"], "write over"),
         (&["late.csv", "--into", "out.doc"], "names no format"),
+        (&["late.csv", "--encoding", "latin"], "error: --encoding latin is unknown"),
     ] {
         let refused = sandbox.cli(&[&["new"], arguments].concat(), 1);
         assert_eq!(refused.stdout, "");
