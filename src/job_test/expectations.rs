@@ -83,5 +83,11 @@ fn check_rows(expected: &ExpectedRows, test: &JobTest, context: &StepContext, fo
 }
 
 fn shown_row(values: impl Iterator<Item = Option<String>>) -> String {
-    format!("[{}]", values.map(|value| value.unwrap_or_else(|| "null".into())).collect::<Vec<_>>().join(", "))
+    let shown = |value: Option<String>| match value {
+        None => "null".into(),
+        // Bare, it would look like another row, and the difference would be out of sight.
+        Some(text) if matches!(&*text, "" | "null") || text.contains(',') || text.trim() != text => format!("{text:?}"),
+        Some(text) => text,
+    };
+    format!("[{}]", values.map(shown).collect::<Vec<_>>().join(", "))
 }

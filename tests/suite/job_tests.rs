@@ -53,7 +53,7 @@ fn each_expectation_can_fail() {
     assert_mentions(&found[2], &["is COMPLETED, and not NONE"]);
     assert_mentions(&found[3], &["not true", "2026-03-01"]);
     assert_mentions(&found[4], &["- 2: 2\n+ 2: 1,,2026", "b.csv: the job has left no such file"]);
-    assert_mentions(&found[5], &["- 1: []\n+ 1: [null]"]);
+    assert_mentions(&found[5], &["- 1: [\"\"]\n+ 1: [null]"]);
     assert_mentions(&found[6], &["can't start", "day"]);
     assert_mentions(
         &sandbox.cli(&["test", "."], 1).stdout,
@@ -200,4 +200,18 @@ fn a_test_has_the_profile_that_it_names_or_the_first() {
     );
     sandbox.env.push(("BATCH_TUI_PROFILE".into(), "prod".into()));
     assert_eq!(messages(&sandbox, 0), ["", ""]);
+}
+
+#[test]
+fn rows_that_differ_never_look_alike() {
+    let sandbox = Sandbox::with_job(
+        r#"steps: [{id: a, sleep: 0s}]
+tests:
+  - name: texts
+    files: {t.db: {sql: "CREATE TABLE t (a)"}}
+    expect:
+      queries: [{db: t.db, query: "SELECT 'null', '', 'a, b', 'c '", rows: [[null, null, a, b, c]]}]"#,
+    );
+    let shown = sandbox.cli(&["test", "job.yaml"], 1).stdout;
+    assert_mentions(&shown, &["- 1: [null, null, a, b, c]", r#"+ 1: ["null", "", "a, b", "c "]"#]);
 }
