@@ -47,9 +47,12 @@ impl Unfinished {
 impl Tables<'_> {
     /// Newest first.
     pub fn recent_runs(&self, job: &str, limit: usize) -> Result<Vec<PastRun>> {
-        let sql = "SELECT job_execution_id, status, start_time, listener_error IS NOT NULL FROM job_execution
-            WHERE job_name = ?1 ORDER BY job_execution_id DESC LIMIT ?2";
-        self.all(sql, (job, limit as i64), |row| {
+        // SQLite would prepare the statement anew for each job if the limit were bound.
+        let sql = format!(
+            "SELECT job_execution_id, status, start_time, listener_error IS NOT NULL FROM job_execution
+             WHERE job_name = ?1 ORDER BY job_execution_id DESC LIMIT {limit}"
+        );
+        self.all(&sql, [job], |row| {
             let (status, started_at) = (status(row, 1)?, time(row, 2)?.unwrap_or_default());
             Ok(PastRun { id: row.get(0)?, status, started_at, has_failed_listener: row.get(3)? })
         })

@@ -65,8 +65,9 @@ impl Tables<'_> {
 
     /// Newest first.
     pub fn recent_slots(&self, track: &str, limit: usize) -> Result<Vec<Slot>> {
-        let sql = format!("SELECT {COLUMNS} FROM slot WHERE job_name = ?1 ORDER BY slot_time DESC LIMIT ?2");
-        self.all(&sql, (track, limit as i64), slot)
+        // SQLite would prepare the statement anew for each job if the limit were bound.
+        let sql = format!("SELECT {COLUMNS} FROM slot WHERE job_name = ?1 ORDER BY slot_time DESC LIMIT {limit}");
+        self.all(&sql, [track], slot)
     }
 
     /// The earliest that was started, and has neither completed nor been abandoned.
