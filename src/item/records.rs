@@ -197,10 +197,6 @@ impl NewItem<'_> {
         self.set_text(line, record);
     }
 
-    pub(crate) fn set_record(&mut self, source: &Arc<str>, line: u64, record: &str) {
-        self.set_origin(source, line, record);
-    }
-
     /// Gives where the record's text now lies.
     #[inline]
     pub(crate) fn set_text(&mut self, line: u64, record: &str) -> Span {

@@ -66,7 +66,10 @@ pub(super) fn elements(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
 /// Consumes the opening bracket, and the space after it.
 pub(super) fn open(file: &mut TextFile) -> Result<()> {
     if skip_space(file)? != Some(b'[') {
-        let error = Error::fatal("`json` reads one array of objects").hint("for an object on each line use `jsonl`");
+        let error =
+            Error::fatal("`json` reads one array of objects").hint("for an object on each line use `jsonl`").hint(
+                "if the array lies inside an object, let a `run` reader print its elements, as `jq -c '.data[]'` does",
+            );
         return Err(error.at_line(file.place()));
     }
     file.consume(1);

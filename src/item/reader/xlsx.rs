@@ -247,7 +247,7 @@ impl ItemReader for XlsxReader {
 
     fn read(&mut self, item: &mut NewItem<'_>) -> Result<bool> {
         let Some((line, row, text)) = self.next_row()? else { return Ok(false) };
-        item.set_record(&self.name, line, &text);
+        item.set_origin(&self.name, line, &text);
         for field in 0..self.columns.len() {
             item.push(self.value(&row, field)?);
         }
