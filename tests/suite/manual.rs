@@ -112,7 +112,7 @@ fn every_key_of_a_job_file_is_documented() {
         "xml",
         "parquet",
         "layouts",
-        "output",
+        "many-files",
         "sets",
         "http",
         "inboxes",
