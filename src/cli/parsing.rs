@@ -14,7 +14,9 @@ use crate::{domain::text::suggest, engine::OperatorError};
 pub(super) fn parse_arguments() -> CommandResult<Arguments> {
     Arguments::try_parse_from(with_folder_for_command(std::env::args_os().collect())).or_else(|error| {
         let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-        let is_command = |word: &str| word.starts_with('-') || Arguments::command().find_subcommand(word).is_some();
+        let is_command = |word: &str| {
+            word.starts_with('-') || word == "help" || Arguments::command().find_subcommand(word).is_some()
+        };
         let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
         let takes_params =
             words.iter().any(|word| matches!(&**word, "run" | "restart" | "rerun" | "preview" | "backfill"));

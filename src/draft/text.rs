@@ -41,7 +41,7 @@ pub(super) fn write(reading: &Reading, target: &Target, sample: &Sample, folder:
         skip.set("rejects", &template(&rejects, ""));
         chunk.comment(format!("The file has {bad}. The first: {}", fault.message()));
         chunk.append(skip.under("skip"));
-        warnings.push(format!("the job skips {bad}, and lists them in {rejects}. The first: {fault}"));
+        warnings.push(format!("the job skips {bad}, listed in {rejects}. The first: {fault}"));
     }
 
     let (mut job, mut step) = (Lines::default(), Lines::default());

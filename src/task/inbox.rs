@@ -80,7 +80,7 @@ fn changes_between_runs(folder: &Template, glob: &Template) -> bool {
     };
     let mut parts = folder.parts().iter().filter(|part| !matches!(part, TemplatePart::Text(text) if text.is_empty()));
     parts.next();
-    parts.any(|part| matches!(part, TemplatePart::Expression(expression) if expression.uses(&changes)))
+    parts.any(|part| matches!(part, TemplatePart::Expression(expression) if expression.uses(changes)))
 }
 
 impl Folders {

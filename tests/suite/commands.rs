@@ -266,3 +266,8 @@ fn a_suggested_command_can_be_typed_as_it_stands() {
     assert_mentions(&drafted.stderr, &[r"batch-tui 'Ann'\''s (new).yaml'"]);
     assert_mentions(&sandbox.cli(&["init", "my demo"], 0).stdout, &["batch-tui 'my demo/jobs/split.yaml'"]);
 }
+
+#[test]
+fn help_on_an_unknown_command_names_that_command() {
+    assert_mentions(&Sandbox::new().cli(&["help", "nope"], 2).stderr, &["'nope'"]);
+}
