@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt, io::Write};
 
-use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat, SubsecRound, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, SecondsFormat, SubsecRound, Utc};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -267,9 +267,21 @@ impl fmt::Display for Value<'_> {
             Self::Float(number) => write!(f, "{number}"),
             Self::Bool(truth) => write!(f, "{truth}"),
             Self::Date(day) => write!(f, "{day}"),
-            Self::Timestamp(instant) => f.write_str(&instant.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
+            Self::Timestamp(instant) => f.write_str(&timestamp_text(*instant)),
         }
     }
+}
+
+/// In UTC, unless that gives a year of five digits, which nothing reads: west of Greenwich, the last hours of 9999 do.
+fn timestamp_text(instant: DateTime<Utc>) -> String {
+    if instant.year() > 9999
+        && let Some(clock) = (1..24)
+            .filter_map(|hours| Some(instant.with_timezone(&FixedOffset::west_opt(hours * 3600)?)))
+            .find(|clock| clock.year() == 9999)
+    {
+        return clock.to_rfc3339_opts(SecondsFormat::AutoSi, false);
+    }
+    instant.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
 /// Stored as `[type, text]`, or null, so that a date is still a date after a restart.

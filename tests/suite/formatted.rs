@@ -67,6 +67,11 @@ fn the_end_of_time_never_gets_a_year_of_five_digits() {
     with_offsets.run(&[], 0);
     assert_eq!(with_offsets.read("out"), "at\n2026-07-02T00:30:00+02:00\n9999-12-31T23:59:59Z\n");
     assert_mentions(at_the_end("formats: {at: '%Y%m%d'}").run(&[], 1).message(), &["line 3", "years 1 to 9999"]);
+
+    let in_the_west = writing("csv: {path: out, fields: at}");
+    edit(&in_the_west, "in.csv", "1900-01-01T00:00:00Z", "9999-12-31 23:59:59-05:00");
+    in_the_west.run(&[], 0);
+    assert_eq!(in_the_west.read("out"), "at\n2026-07-01T22:30:00Z\n9999-12-31T23:59:59-05:00\n");
 }
 
 #[test]

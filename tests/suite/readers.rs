@@ -88,6 +88,12 @@ fn csv_with_spaced_quotes_trailing_delimiters_and_escapes() {
         ("csv columns: [a, b]", "1|2|\n3|4|\n", "{a:'1',b:'2'} {a:'3',b:'4'}"),
         (r"csv escape: \ ", "a,b\n\"5\\\" \\\\\",x\\,y\\\nz\n", r"{a:'5\' \\',b:'x,y\nz'}"),
         (r"csv escape: \ , nulls: [\N]", "a,b\n\\N,C:\\temp\n", r"{a:null,b:'C:\\temp'}"),
+        (r"csv escape: \ , nulls: [\N]", "a,b\n\\\\N,\"\\\\N\"\n", r"{a:'\\N',b:'\\N'}"),
+        (
+            r"csv escape: \ , nulls: [\N], records: {d: {starts_with: D, columns: [tag, a, b]}}",
+            "D,\\N,\\\\N\n",
+            r"{record:'d',tag:'D',a:null,b:'\\N'}",
+        ),
     ];
     each(cases, assert_reads);
     let refusals: [(_, _, &[&str]); 3] = [

@@ -56,8 +56,9 @@ fn csv_records_may_have_fewer_values_but_not_more() {
     let text = "03,x;y,kg\r\n16,1,\"two\n\"\"lines\"\"\"\n\n03,z\n17\n16,2";
     assert_reads((&reader(""), text, expected));
     assert_reads((&reader("delimiter: '|', "), text.replace(',', "|"), expected));
-    let cases: [(_, &[&str]); 4] = [
+    let cases: [(_, &[&str]); 5] = [
         ("16;1;a\n", &["in, line 1", "set `delimiter`"]),
+        ("03;1,5;2,5\n", &["in, line 1", "set `delimiter`"]),
         ("16,1,\"a\nb\"\n16,1,a,b\n", &["in, line 3", "found 4 fields"]),
         ("03,\"a\"b\n", &["in, line 1", "`a` record", "closing quote"]),
         ("99,\"a\n16,1\n", &["in, line 1", "still open"]),

@@ -216,7 +216,8 @@ impl CsvRows {
             return Ok(());
         }
         let field = FieldSpan { span: Span::of(0..written.len()), is_quoted, is_escaped };
-        self.typing.parse(&self.syntax.text(written, field), column).map(|value| item.push(value))
+        let text = self.syntax.text(written, field);
+        self.typing.parse_spelt(&text, self.syntax.null_spelling(written, &text), column).map(|value| item.push(value))
     }
 
     #[cold]

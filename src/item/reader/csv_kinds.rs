@@ -19,6 +19,19 @@ impl CsvKinds {
     pub fn new(syntax: Syntax, is_delimiter_set: bool) -> Self {
         Self { syntax, is_delimiter_set }
     }
+
+    /// A record may have fewer values, so with another delimiter it would be read as one value and nulls. Decimal
+    /// commas can even give it the right number, as in `D;1,5`.
+    fn may_have_other_delimiter(&self, record: &str, fields: &[FieldSpan], wanted: usize) -> bool {
+        let Some(first) = fields.first().filter(|first| !first.is_quoted) else { return false };
+        let fits_too = |delimiter| {
+            let mut others = Vec::new();
+            Splitter::new(Syntax { delimiter, ..self.syntax }, record.as_bytes(), true).split(&mut others);
+            others.len() == wanted
+        };
+        let mut signs = record[first.span.range()].bytes().filter(|byte| matches!(byte, b';' | b'\t' | b'|'));
+        signs.next().is_some_and(|sign| fields.len() != wanted || fits_too(sign))
+    }
 }
 
 impl Layout for CsvKinds {
@@ -52,10 +65,7 @@ impl Layout for CsvKinds {
     ) -> Result<()> {
         let mut fields = Vec::with_capacity(columns.len());
         Splitter::new(self.syntax, record.as_bytes(), true).split(&mut fields);
-        // A record may have fewer values, so with another delimiter it would be read as one value and nulls.
-        let has_other_delimiter =
-            |first: &FieldSpan| !first.is_quoted && record[first.span.range()].contains([';', '\t', '|']);
-        if !self.is_delimiter_set && fields.len() != columns.len() && fields.first().is_some_and(has_other_delimiter) {
+        if !self.is_delimiter_set && self.may_have_other_delimiter(record, &fields, columns.len()) {
             return Err(Error::fatal("the first value holds `;`, `|` or a tab, which may be what parts the values")
                 .hint("set `delimiter`, even if it is a comma"));
         }
@@ -67,7 +77,10 @@ impl Layout for CsvKinds {
             values.push(match fields.get(at).map(|field| self.syntax.text(record, *field)) {
                 None => Value::Null,
                 Some(Cow::Borrowed(text)) => typing.parse(text, column)?,
-                Some(Cow::Owned(text)) => typing.parse(&text, column)?.into_owned(),
+                Some(Cow::Owned(text)) => {
+                    let spelling = self.syntax.null_spelling(&record[fields[at].span.range()], &text);
+                    typing.parse_spelt(&text, spelling, column)?.into_owned()
+                }
             });
         }
         Ok(())

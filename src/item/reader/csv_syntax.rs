@@ -149,6 +149,12 @@ impl Syntax {
         plain.into()
     }
 
+    /// What `nulls` is compared with, given a field and its text. A dump writes null as `\N`, and that text as `\\N`.
+    #[inline]
+    pub fn null_spelling<'a>(self, written: &'a str, text: &'a str) -> &'a str {
+        if self.escape.is_some_and(|escape| text.as_bytes().contains(&escape)) { written } else { text }
+    }
+
     pub fn unescape(self, written: &str, is_quoted: bool, plain: &mut String) {
         // No text holds this byte.
         const NONE: u8 = 0xff;

@@ -203,8 +203,14 @@ impl Typing {
 
     #[inline]
     pub fn parse<'a>(&self, text: &'a str, column: &Column) -> Result<Value<'a>> {
+        self.parse_spelt(text, text, column)
+    }
+
+    /// `spelling` is what `nulls` is compared with.
+    #[inline]
+    pub fn parse_spelt<'a>(&self, text: &'a str, spelling: &str, column: &Column) -> Result<Value<'a>> {
         match &column.declared {
-            _ if self.is_null(text) => Ok(Value::Null),
+            _ if self.is_null(spelling) => Ok(Value::Null),
             _ if let Some(notation) = column.notation => {
                 notation.of_text(text, self.code_page).map_err(|error| column.refuse(text, error))
             }
