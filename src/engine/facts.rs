@@ -160,7 +160,10 @@ impl Scope for Facts {
             Name::Env(variable) => self.variables.get(variable).cloned().into(),
             Name::Secret(secret) => self.secrets.get(secret).map(String::from).into(),
             Name::Profile(key) => match self.profile_values.get(key) {
-                Some(value) => value.clone().map_err(Error::fatal).at(format_args!("`profile.{key}`"))?,
+                Some(value) => {
+                    let profile = self.profile.as_deref().unwrap_or_default();
+                    value.clone().map_err(Error::fatal).at(format_args!("profile `{profile}`"))?
+                }
                 None => return Err(name.unavailable()),
             },
             Name::Job => self.job_name.clone().into(),

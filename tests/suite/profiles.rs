@@ -192,3 +192,9 @@ fn a_shared_file_may_be_saved_as_a_job_may() {
     sandbox.write("places.yaml", b"dev: {label: K\xf6ln}");
     assert_mentions(&sandbox.cli(&["validate", "job.yaml"], 2).stderr, &["places.yaml: it isn't UTF-8"]);
 }
+
+#[test]
+fn a_value_that_fails_names_its_profile() {
+    let sandbox = job(&["profiles: {dev: {label: \"${{ 'x'::int }}\"}}\n", GATED]);
+    assert_mentions(sandbox.run(&["--profile", "dev"], 1).message(), &["in `profile.label`: profile `dev`: in `'x'"]);
+}
