@@ -94,6 +94,10 @@ pub(crate) fn is_url(path: &Path) -> bool {
     Location::of(path).is_some()
 }
 
+pub(super) fn is_in_bucket(path: &Path) -> bool {
+    Location::of(path).is_some_and(|location| location.scheme == Scheme::S3)
+}
+
 /// How a URL would begin that has lost one of its slashes, as it does in a tool that tidies paths.
 pub(super) fn mangled_prefix(text: &str) -> Option<&'static str> {
     let is_mangled = |prefix: &&str| begins_with(text, &prefix[..prefix.len() - 1]) && !begins_with(text, prefix);

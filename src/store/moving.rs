@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     interface::{Stat, Upload},
-    location::{Location, Scheme, is_url},
+    location::{Location, is_in_bucket, is_url},
     paths::{create_folders, real_path, sync_folder_of},
     stores::{Stores, mark_of},
 };
@@ -110,7 +110,6 @@ impl Stores {
     /// Whether two paths lead to one file, which must then not be taken for its own copy and removed. A server may
     /// have several names, and may be this machine. Only a new file in one folder shows that it is also the other.
     pub fn is_one_file(&self, one: &Path, other: &Path) -> Result<bool> {
-        let is_in_bucket = |path| Location::of(path).is_some_and(|location| location.scheme == Scheme::S3);
         let are_local = !is_url(one) && !is_url(other);
         if are_local || is_in_bucket(one) || is_in_bucket(other) || one.file_name() != other.file_name() {
             return Ok(real_path(one) == real_path(other));

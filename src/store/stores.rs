@@ -22,7 +22,7 @@ use super::{
     input::Input,
     interface::{Stat, Store, Upload},
     local_glob,
-    location::{Location, Scheme, is_url},
+    location::{Location, Scheme, is_in_bucket, is_url},
     network::{self, Connections},
     paths::{self, is_glob, locate, real_path},
 };
@@ -156,6 +156,22 @@ impl Stores {
         }
     }
 
+    /// False if that can't be told. In a bucket, a folder is only the start of some keys.
+    pub fn is_folder(&self, path: &Path) -> bool {
+        match self.store_of(path) {
+            Ok(Some((store, name))) if is_in_bucket(path) => {
+                let folder = format!("{}/", name.trim_end_matches('/'));
+                !is_glob(name) && store.list(&folder, "").is_ok_and(|inside| !inside.is_empty())
+            }
+            _ => self.stat(path).is_ok_and(|stat| stat.is_some_and(|stat| stat.is_folder)),
+        }
+    }
+
+    /// Never in a bucket, where an empty folder can't be told from a missing one.
+    pub fn lacks_folder(&self, folder: &Path) -> bool {
+        !is_in_bucket(folder) && matches!(self.stat(folder), Ok(None))
+    }
+
     /// Sorted. A path that exists as written is never taken for a glob, and a wildcard passes over hidden files,
     /// among them outputs that are still being written.
     pub fn matching(&self, pattern: &str) -> Result<Vec<PathBuf>> {
@@ -202,7 +218,8 @@ impl Stores {
             Some(location) if location.scheme == Scheme::Web => return Ok(vec![path]),
             Some(_) => {
                 let found = self.matching_on_server(&path)?;
-                let is_folder = found.iter().any(|(_, stat)| stat.is_folder);
+                let is_folder =
+                    found.iter().any(|(_, stat)| stat.is_folder) || (found.is_empty() && self.is_folder(&path));
                 (found.into_iter().map(|(path, _)| path).collect(), is_folder, String::new())
             }
             None => {
@@ -213,8 +230,8 @@ impl Stores {
         let pattern = if is_url(&path) { self.shown(&path) } else { pattern.into() };
         let fault = if is_glob(&pattern) { "no file matches" } else { "no such file:" };
         match () {
-            () if files.is_empty() => Err(Error::fatal(format_args!("{fault} {pattern}{place}"))),
             () if is_folder => Err(Error::fatal(format_args!("{pattern} is a folder; name a file, or use a glob"))),
+            () if files.is_empty() => Err(Error::fatal(format_args!("{fault} {pattern}{place}"))),
             () => Ok(files),
         }
     }

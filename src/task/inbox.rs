@@ -1,7 +1,7 @@
 //! The `inbox` plan's options, and the files that it would take now.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -55,7 +55,7 @@ impl InboxOptions {
         let mut folder = |key: &'static str, written: &Templated<String>| {
             let folder = store::real_path(&stores.locate_writable(&written.get(scope)?).at(format_args!("`{key}`"))?);
             if inbox.as_ref() == Some(&folder) {
-                return Err(Error::fatal(format_args!("`{key}` is the inbox itself")).hint("give it another folder"));
+                return Err(is_the_inbox(key));
             }
             if changes_between_runs(written.template(), self.files.template()) {
                 changing.push((key, folder.clone()));
@@ -73,6 +73,10 @@ impl InboxOptions {
     }
 }
 
+fn is_the_inbox(key: &str) -> Error {
+    Error::fatal(format_args!("`{key}` is the inbox itself")).hint("give it another folder")
+}
+
 /// As `done/${{ current_date }}` does. A template at the start names a place, and one that the glob shares moves both.
 fn changes_between_runs(folder: &Template, glob: &Template) -> bool {
     let changes = |name: &Name| {
@@ -84,17 +88,43 @@ fn changes_between_runs(folder: &Template, glob: &Template) -> bool {
 }
 
 impl Folders {
+    /// Those that files are put away in, each with its key.
+    fn away(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let folders = [("done", Some(&self.done)), ("bad", self.bad.as_ref()), ("duplicate", self.duplicate.as_ref())];
+        folders.into_iter().filter_map(|(key, folder)| Some((key, folder?.as_path())))
+    }
+
     /// In name order, without those that have been put away: a glob such as `in/**/*.csv` may reach them.
     pub fn settled_files(&self, stores: &Stores) -> Result<Vec<PathBuf>> {
         self.files_unchanged_for(self.settle, stores)
     }
 
     fn files_unchanged_for(&self, time: Duration, stores: &Stores) -> Result<Vec<PathBuf>> {
-        let away: HashSet<&Path> =
-            [&self.done].into_iter().chain(&self.bad).chain(&self.duplicate).map(|it| &**it).collect();
+        let away: HashSet<&Path> = self.away().map(|(_, folder)| folder).collect();
         let is_put_away = |file: &Path| file.parent().is_some_and(|folder| away.contains(&*store::real_path(folder)));
         let mut files = stores.settled(&self.glob, time)?;
         files.retain(|file| !is_put_away(file));
+        Ok(files)
+    }
+
+    /// Leaves out what has been put away in a folder that the glob spells otherwise, as with another name for an SFTP
+    /// server. Finding that out may write to the folder, so only a run does it.
+    pub fn without_put_away(&self, mut files: Vec<PathBuf>, stores: &Stores) -> Result<Vec<PathBuf>> {
+        let glob = stores.locate(&self.glob)?;
+        for (key, away) in self.away().filter(|(_, away)| store::is_url(away) || store::is_url(&glob)) {
+            let one_in_each_folder: HashMap<_, _> = files.iter().map(|file| (file.parent(), file)).collect();
+            let mut same = Vec::new();
+            for (folder, file) in one_in_each_folder {
+                match stores.is_one_file(file, &away.join(file.file_name().unwrap_or_default())) {
+                    Ok(true) if folder == glob.parent() => return Err(is_the_inbox(key)),
+                    Ok(true) => same.extend(folder.map(PathBuf::from)),
+                    Ok(false) => {}
+                    // A folder that is out of reach fails only a run that has a file for it.
+                    Err(_) => break,
+                }
+            }
+            files.retain(|file| !same.iter().any(|folder| file.parent() == Some(folder)));
+        }
         Ok(files)
     }
 
@@ -115,15 +145,18 @@ impl Folders {
     /// Why no file has settled, unless the inbox is simply empty.
     pub fn why_none(&self, stores: &Stores) -> Result<Option<String>> {
         let glob = stores.locate(&self.glob)?;
-        if !store::is_url(&glob) {
-            if glob.is_dir() {
-                let folder = stores.shown(glob.components().as_path());
-                return Ok(Some(format!("`files` names the folder {folder}; write {folder}/* for the files in it")));
-            }
-            let folder = glob.ancestors().skip(1).find(|above| !store::is_glob(&stores.shown(above)));
-            if let Some(missing) = folder.filter(|folder| !folder.exists()) {
-                return Ok(Some(format!("the inbox's folder {} is not there", stores.shown(missing))));
-            }
+        let written = stores.shown(&glob);
+        let written = written.trim_end_matches('/');
+        if stores.is_folder(&glob) {
+            return Ok(Some(format!("`files` names the folder {written}; write {written}/* for the files in it")));
+        }
+        if glob.ends_with("**") {
+            return Ok(Some(format!("`files` ends in `**`, which matches only folders; write {written}/* instead")));
+        }
+        let folder = glob.ancestors().skip(1).find(|above| !store::is_glob(&stores.shown(above)));
+        let is_missing = |folder: &&Path| store::is_url(folder) == store::is_url(&glob) && stores.lacks_folder(folder);
+        if let Some(missing) = folder.filter(is_missing) {
+            return Ok(Some(format!("the inbox's folder {} is not there", stores.shown(missing))));
         }
         let arriving =
             if self.settle.is_zero() { Vec::new() } else { self.files_unchanged_for(Duration::ZERO, stores)? };

@@ -338,6 +338,63 @@ fn a_run_says_why_it_loads_nothing_unless_the_inbox_is_empty() {
     assert!(!said().contains("warning"));
     edit(&sandbox, "job.yaml", "in/*", "in/");
     assert_mentions(&said(), &["warning", "write in/*"]);
+    edit(&sandbox, "job.yaml", "'in/'", "'in/**'");
+    assert_mentions(&said(), &["warning", "write in/**/*"]);
+}
+
+#[test]
+#[ignore = "needs MinIO and OpenSSH"]
+#[cfg(feature = "network")]
+fn on_stores_too_a_run_says_why_it_loads_nothing() {
+    use crate::store_servers::{KINDS, Kind, Store};
+    each(KINDS, |kind| {
+        let store = Store::start(kind);
+        store.put("in/a.csv", "n\n1\n");
+        let said =
+            |files| store.job(&step(FOLDERS, &load("")).replace("in/*", files)).cli(&["run", "job.yaml"], 0).stderr;
+        for folder in ["@/in", "@/in/"] {
+            assert_mentions(&said(folder), &["warning", &format!("write {}/in/* for the files", store.url)]);
+        }
+        assert!(!said("@/in/*.json").contains("warning"));
+        assert_eq!(said("@/inn/*").contains("/inn is not there"), kind == Kind::Sftp);
+        let reader = store.job(&steps(&["{id: s, chunk: {read: {csv: {path: '@/in'}}, write: [{csv: {path: o}}]}}"]));
+        assert_mentions(reader.run(&[], 1).message(), &["/in is a folder"]);
+    });
+}
+
+#[test]
+#[ignore = "needs MinIO and OpenSSH"]
+#[cfg(feature = "network")]
+fn a_file_is_taken_once_however_its_folder_on_a_server_is_spelt() {
+    use crate::store_servers::{Kind, Store};
+    let store = Store::start(Kind::Sftp);
+    let without_user = format!("sftp://{}", store.url.split_once('@').unwrap().1);
+    let local = &without_user[without_user.match_indices('/').nth(2).unwrap().0..];
+    each([&*without_user, local, "@/../files"].into_iter().enumerate(), |(at, top)| {
+        store.put(&format!("{at}/a.csv"), "n\n1\n");
+        let job = |files: &str, done: &str| {
+            let step = step(&format!("settle: 0s, done: '{top}/{at}{done}'"), &load(""));
+            let sandbox = store.job(&step.replace("'in/*'", &format!("'@/{at}/{files}'")));
+            sandbox.sqlite("shop.db", TABLE);
+            sandbox
+        };
+        assert_mentions(job("*", "").run(&[], 1).message(), &["`done` is the inbox itself"]);
+        let sandbox = job("**/*", "/done");
+        sandbox.run(&[], 0);
+        assert_eq!(outcomes(&sandbox.run(&[], 0)), "NO_DATA");
+        assert_eq!((&*loaded(&sandbox), &*store.names(&format!("{at}/")).join(" ")), ("1", "done/a.csv"));
+    });
+}
+
+#[test]
+fn no_other_file_is_read_for_one_that_is_gone() {
+    let sandbox = inbox(FOLDERS, &load(""));
+    arrive(&sandbox, "a[1].csv", "n\n1\n");
+    kill_at(&sandbox, &["run", "job.yaml"], "plan-stored:1");
+    fs::remove_file(sandbox.path("in/a[1].csv")).unwrap();
+    arrive(&sandbox, "a1.csv", "n\n2\n");
+    assert_mentions(sandbox.restart(&[], 1).message(), &["in/a[1].csv is gone"]);
+    assert_eq!(loaded(&sandbox), "");
 }
 
 #[test]

@@ -49,7 +49,8 @@ impl Inbox<'_> {
 
     /// What can't be in this plan waits, since refusing the plan would stop the inbox for good.
     fn candidates(&self) -> Result<Vec<PathBuf>> {
-        let (mut files, mut names) = (self.folders.settled_files(&self.stores)?, HashSet::new());
+        let settled = self.folders.settled_files(&self.stores)?;
+        let (mut files, mut names) = (self.folders.without_put_away(settled, &self.stores)?, HashSet::new());
         match files.first() {
             Some(file) => self.folders.check_stays_away(file, self.context)?,
             None => self.folders.why_none(&self.stores)?.into_iter().for_each(|reason| self.context.warn(reason)),

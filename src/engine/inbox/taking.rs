@@ -9,6 +9,7 @@ use crate::{
         place::Place,
     },
     repository::{Durability, Fate, HeldFile, Sighting},
+    store,
 };
 
 pub(in crate::engine) const REJECTED: &str = "REJECTED";
@@ -47,6 +48,9 @@ impl Inbox<'_> {
         let mut held = HeldFile { fate: Fate::Done, number: None, ..self.held(file)?.unwrap_or_default() };
         let sighting = match self.look(file, has_begun).at(self.stores.shown(&file.path))? {
             Look::Seen(sighting) => sighting,
+            Look::Gone if self.name_matches_others(file) => {
+                return Err(Error::fatal(format_args!("{} is gone", self.stores.shown(&file.path))).hint("put it back"));
+            }
             // The step says so itself, unless it has read all that it needs.
             Look::Gone => return self.save(file, &held, Durability::Buffered).map(|()| None),
             Look::Arriving => {
@@ -84,6 +88,12 @@ impl Inbox<'_> {
             }
             (None, None) => Ok(None),
         }
+    }
+
+    /// Once `a[1].csv` is gone, a reader takes its name for a glob, and would load `a1.csv` in its place.
+    fn name_matches_others(&self, file: &InboxFile) -> bool {
+        let path = self.stores.spelt(&file.path);
+        store::is_glob(&path) && self.stores.matching(&path).is_ok_and(|others| !others.is_empty())
     }
 
     fn leave(&self, file: &InboxFile, reason: &str) -> Finish {
