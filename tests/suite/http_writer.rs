@@ -147,6 +147,17 @@ fn a_timeout_is_in_doubt_and_a_refused_connection_is_not() {
 }
 
 #[test]
+fn the_refusal_of_a_repeat_says_that_the_item_may_have_been_taken() {
+    let (sandbox, server) = job(2, "", &[SKIP]);
+    let refused = Reply::status(409, "exists");
+    server.answer_in_turn([Reply::dropped(), refused.clone(), Reply::status(503, ""), refused]);
+    sandbox.run(&[], 0);
+    let rejects = csv_records(&sandbox.read("bad.csv"));
+    assert_mentions(&rejects[0][3], &["409", "an earlier try is in doubt"]);
+    assert!(rejects[1][3].ends_with("exists"), "{rejects:?}");
+}
+
+#[test]
 fn nothing_goes_to_another_origin() {
     let ((sandbox, server), other) = (job(1, "", &[SKIP]), WebServer::start(&mut Sandbox::new()));
     server.answer_in_turn([Reply::status(307, "").with("Location", &other.url)]);

@@ -138,8 +138,14 @@ impl ServiceSink {
                 None
             }
             Err(NotAccepted { error, is_in_doubt: false }) => {
+                // The refusal may be of the repeat alone, as a 409 is, and the rejects must not hide that.
+                let may_be_done = before == Outcome::InDoubt && error.is_skippable();
                 entry.outcome = before;
-                Some(error)
+                Some(if may_be_done {
+                    error.hint("an earlier try is in doubt, and may have been carried out")
+                } else {
+                    error
+                })
             }
             Err(NotAccepted { error, .. }) if error.kind() != ErrorKind::Transient => Some(error),
             Err(NotAccepted { error, .. }) if self.service.resends() => Some(error),
