@@ -278,3 +278,13 @@ fn other_programs_read_what_is_written() {
         );
     });
 }
+
+#[test]
+fn the_end_of_time_in_any_zone_is_read_back() {
+    let sandbox =
+        chunk_job(&["read: {csv: {path: in.csv, types: {at: timestamp}}}", "write: [{parquet: {path: out.parquet}}]"]);
+    sandbox.write("in.csv", "at\n9999-12-31 23:59:59-05:00\n");
+    sandbox.run(&[], 0);
+    let written = std::fs::read(sandbox.path("out.parquet")).unwrap();
+    assert_reads(("parquet", written, "{at:'9999-12-31T23:59:59-05:00'}"));
+}

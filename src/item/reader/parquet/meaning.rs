@@ -1,6 +1,6 @@
 //! What a column's stored numbers and bytes stand for.
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeDelta, Utc};
 use num_bigint::BigInt;
 use parquet::{
     basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical},
@@ -112,7 +112,8 @@ impl Meaning {
             (Self::Time { units_in_second }, Stored::Int(units)) => time_of_day(units, units_in_second)?.into(),
             (Self::Timestamp { units_in_second, is_utc }, Stored::Int(units)) => {
                 let (seconds, nanoseconds) = split_seconds(units, units_in_second);
-                let instant = DateTime::from_timestamp(seconds, nanoseconds).filter(is_in_calendar);
+                let fits = |at: &DateTime<Utc>| is_in_calendar(at) || (is_utc && is_in_calendar_somewhere(*at));
+                let instant = DateTime::from_timestamp(seconds, nanoseconds).filter(fits);
                 let instant = instant.ok_or_else(out_of_range)?;
                 Value::from(if is_utc { instant } else { zone.instant(instant.naive_utc())? })
             }
@@ -139,6 +140,12 @@ fn text(bytes: &[u8]) -> Result<&str> {
 
 fn is_in_calendar(day: &impl Datelike) -> bool {
     (1..=9999).contains(&day.year())
+}
+
+/// The first and last hours of the calendar, which stand for "no start" and "no end", may lie outside it in UTC.
+fn is_in_calendar_somewhere(instant: DateTime<Utc>) -> bool {
+    let mut clocks = [-16, 16].into_iter().filter_map(|hours| instant.checked_add_signed(TimeDelta::hours(hours)));
+    clocks.any(|clock| is_in_calendar(&clock))
 }
 
 #[cold]
