@@ -19,7 +19,7 @@ use crate::{
         text::{nearest, suggest},
     },
     expr::{Name, StepProperty, Template},
-    item::{Chunk, writer::Route},
+    item::writer::Route,
     task::Decision,
 };
 
@@ -54,8 +54,7 @@ impl Doubts<'_> {
     fn shared_paths(&self) -> Vec<Diagnostic> {
         let (mut writers, mut pairs) = (HashMap::<PathBuf, Vec<&str>>::new(), Vec::new());
         for step in self.all_steps() {
-            let Body::Chunk(chunk) = &step.body else { continue };
-            for path in written_paths(chunk) {
+            for path in written_paths(&step.body) {
                 let earlier = writers.entry(path.clone()).or_default();
                 let room = MAX_COMPARISONS - pairs.len();
                 pairs.extend(earlier.iter().take(room).map(|first| (path.clone(), *first, &step.id.value)));
@@ -94,13 +93,20 @@ impl Doubts<'_> {
 }
 
 /// As written, but for those that depend on a partition or a split file, whose values another step's needn't share.
-fn written_paths(chunk: &Chunk) -> BTreeSet<PathBuf> {
-    let outputs = chunk.write.iter().filter_map(|route| route.writer.written("path")?.parse::<Template>().ok());
-    let rejects = chunk.skip.iter().flat_map(|skip| &skip.rejects).map(|path| path.template().clone());
+fn written_paths(body: &Body) -> BTreeSet<PathBuf> {
+    let paths = match body {
+        Body::Chunk(chunk) => {
+            let outputs = chunk.write.iter().filter_map(|route| route.writer.written("path")?.parse::<Template>().ok());
+            let skipped = chunk.skip.iter().flat_map(|skip| skip.rejects.iter().chain(&skip.resubmit));
+            outputs.chain(skipped.map(|path| path.template().clone())).collect()
+        }
+        Body::Workbook(report) => vec![report.path.template().clone()],
+        _ => Vec::new(),
+    };
     let spelling =
         |path: Template| Path::new(path.source()).components().filter(|part| *part != Component::CurDir).collect();
-    outputs
-        .chain(rejects)
+    paths
+        .into_iter()
         .filter(|path| !path.uses(|name| matches!(name, Name::Partition(_) | Name::File(_))))
         .map(spelling)
         .collect()

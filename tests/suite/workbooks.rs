@@ -225,3 +225,11 @@ fn a_preview_tells_of_an_empty_first_sheet() {
     let sandbox = reading("", "", workbook(&[("Cover", "visible", &[]), ("Data", "visible", &[&["a"], &["1"]])]));
     assert_mentions(&sandbox.cli(&["preview", "job.yaml", "load"], 0).stderr, &["the sheet is empty", "Data"]);
 }
+
+#[test]
+fn validate_warns_of_a_workbook_or_resubmit_file_that_another_step_writes() {
+    let workbook = "{id: a, workbook: {path: out, sheets: {A: {csv: {path: in.csv}}}}}";
+    let load = "{id: b, chunk: {read: {csv: {path: in.csv}}, skip: {limit: 1, resubmit: out}, write: [{discard: {}}]}}";
+    let said = crate::cases::steps_job(&[workbook, load]).cli(&["validate", "job.yaml"], 0).stderr;
+    assert_mentions(&said, &["`a` and `b` both write out"]);
+}
