@@ -86,9 +86,11 @@ fn no_items_give_no_files() {
 fn a_split_file_replaces_no_other_output_nor_what_the_step_needs() {
     let path = |path: &str| format!(r#"csv: {{path: "{path}", split: {{by: k}}}}"#);
     let two = |other: &str| format!("{BY_KEY}}}, {{{other}");
+    let by_number = r#"csv: {path: "out/${{ file.number }}.csv", split: {max_items: 1}}"#;
     let cases = [
         (path("out/${{ lower(file.key) }}"), r#""a" "b" "A""#, "the keys 'a' and 'A' would both be written to out/a"),
         (two(&path("out/a${{ file.key }}.csv")), r#""b" "ab""#, "out/ab.csv"),
+        (format!("{by_number}}}, {{{BY_KEY}"), r#""1""#, "two files would both be out/1.csv"),
         (two("csv: {path: out/all.csv}"), r#""all""#, "another output"),
         (path("${{ file.key }}.jsonl"), r#""in""#, "this step's input"),
         (path("state/${{ file.key }}"), r#""repository.db""#, "the repository"),

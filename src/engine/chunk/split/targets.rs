@@ -33,7 +33,7 @@ impl Targets {
     pub(super) fn take(&mut self, target: PathBuf, key: &Value<'static>) -> Result<Arc<Path>> {
         let shown = || store::shown(&self.folder, &target);
         match self.taken.get(target.as_path()) {
-            Some(Holder::Key(other)) if !key.is_null() && other != key => {
+            Some(Holder::Key(other)) if !key.is_null() && !other.is_null() && other != key => {
                 let (other, key) = (other.literal(), key.literal());
                 Err(Error::fatal(format_args!("the keys {other} and {key} would both be written to {}", shown()))
                     .hint("give each a `path` of its own, or make them equal in `split.by`"))
