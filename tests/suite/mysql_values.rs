@@ -110,6 +110,9 @@ fn a_time_is_compared_as_its_column_means_it_in_summer_and_in_winter() {
         "COLUMN - INTERVAL 12 HOUR = :day",
         ":at = (SELECT max(COLUMN) FROM t)",
         "date(COLUMN) = :day",
+        "EXISTS (SELECT max(COLUMN) AS seen FROM t HAVING seen = :at)",
+        "EXISTS (SELECT 1 FROM (SELECT one AS `Two` FROM (SELECT id, COLUMN AS one FROM t) a) b WHERE b.two = :at)",
+        "EXISTS (WITH a AS (SELECT COLUMN AS v FROM t), b AS (SELECT v AS v FROM a) SELECT 1 FROM b WHERE v = :at)",
     ];
     let counts =
         conditions.iter().flat_map(|condition| ["instant", "clock"].map(|name| condition.replace("COLUMN", name)));

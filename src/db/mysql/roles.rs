@@ -1,7 +1,7 @@
 //! Finds what each parameter of the user's SQL is for. The server doesn't tell, and it matters: a column may change a
 //! value, and one instant is one clock time beside a DATETIME and another beside a TIMESTAMP.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use super::{
     session::Session,
@@ -37,6 +37,8 @@ const TRANSPARENT: [&str; 14] = [
     "timestampadd",
     "timestamp",
 ];
+/// Each alias may lead to several others, so the search has a limit.
+const ALIASES_FOLLOWED: usize = 4;
 
 pub(super) enum Role {
     /// It is a column's whole value.
@@ -120,19 +122,26 @@ impl<'a> Roles<'a> {
     /// Goes outwards from a token until it is compared or stored. `place` is its position in a row such as `(a, b)`.
     fn partner(&self, at: usize, place: Option<usize>) -> Option<&TableColumn> {
         let syntax = self.syntax;
-        let opener = (0..at).rev().find(|opener| syntax.after(*opener) > at);
-        let level = opener.map_or(syntax.whole(), |opener| opener + 1..syntax.after(opener) - 1);
+        let (opener, level) = self.level_of(at);
         let is_within = |value: &Phrase| value.contains(&at) && value.start >= level.start;
         if let Some((column, _)) = self.stored.iter().find(|(_, value)| is_within(value)) {
             return Some(column);
         }
         let condition = self.condition_around(at, level);
         if let Some(sign) = syntax.outermost(condition.clone()).find(|sign| syntax.is(*sign, &COMPARISONS)) {
-            return self.column_in(if at < sign { sign + 1..condition.end } else { condition.start..sign }, place);
+            let other_side = if at < sign { sign + 1..condition.end } else { condition.start..sign };
+            return self.column_in(other_side, place, &[]);
         }
         let opener = opener.filter(|opener| self.is_transparent(*opener))?;
         let in_row = self.row_at(opener).and_then(|row| row.iter().position(|part| part.contains(&at)));
         self.partner(opener, in_row.or(place))
+    }
+
+    /// The innermost bracket around a token, and what it holds.
+    fn level_of(&self, at: usize) -> (Option<usize>, Phrase) {
+        let syntax = self.syntax;
+        let opener = (0..at).rev().find(|opener| syntax.after(*opener) > at);
+        (opener, opener.map_or(syntax.whole(), |opener| opener + 1..syntax.after(opener) - 1))
     }
 
     fn condition_around(&self, at: usize, level: Phrase) -> Phrase {
@@ -165,21 +174,40 @@ impl<'a> Roles<'a> {
         self.syntax.bracketed_list(opener).filter(|parts| is_row && parts.len() > 1)
     }
 
-    /// The column of times or bytes whose value an operand has.
-    fn column_in(&self, operand: Phrase, place: Option<usize>) -> Option<&TableColumn> {
+    /// The column of times or bytes whose value an operand has. `followed` are the aliases that have led here.
+    fn column_in(&self, operand: Phrase, place: Option<usize>, followed: &[usize]) -> Option<&TableColumn> {
         let syntax = self.syntax;
         syntax.outermost(operand).take_while(|at| !syntax.is(*at, &["from"])).find_map(|at| {
             if let Some(row) = self.row_at(at) {
-                self.column_in(row.get(place?)?.clone(), None)
+                self.column_in(row.get(place?)?.clone(), None, followed)
             } else if syntax.after(at) > at + 1 {
-                self.is_transparent(at).then(|| self.column_in(at + 1..syntax.after(at) - 1, place))?
+                self.is_transparent(at).then(|| self.column_in(at + 1..syntax.after(at) - 1, place, followed))?
+            } else if syntax.is(at + 1, &["(", "."]) {
+                None
             } else {
                 let matters = |column: &&TableColumn| {
                     matches!(column.storage, Storage::DateTime(_) | Storage::Timestamp(_) | Storage::Bytes(_))
                 };
-                self.column_at(at).filter(|_| !syntax.is(at + 1, &["(", "."])).filter(matters)
+                self.column_at(at).or_else(|| self.column_behind_alias(at, followed)).filter(matters)
             }
         })
+    }
+
+    /// That of `at` for the `seen` of `SELECT max(at) AS seen`, in HAVING or outside a subquery.
+    fn column_behind_alias(&self, at: usize, followed: &[usize]) -> Option<&TableColumn> {
+        let (syntax, name) = (self.syntax, self.syntax.name(at).filter(|_| followed.len() < ALIASES_FOLLOWED)?);
+        let defines_it = |alias: &usize| {
+            syntax.is(alias.wrapping_sub(1), &["as"])
+                && syntax.name(*alias).is_some_and(|its| its.eq_ignore_ascii_case(&name))
+                && !self.level_of(*alias).0.is_some_and(|opener| syntax.is(opener.wrapping_sub(1), &["cast"]))
+        };
+        let aliases = syntax.whole().filter(|alias| !followed.contains(alias)).filter(defines_it);
+        // Of several with one name: one in the innermost bracket around its use, and there the last before it.
+        let shared_bracket =
+            |alias: usize| (0..at.min(alias)).rev().find(|opener| syntax.after(*opener) > at.max(alias));
+        let alias = aliases.min_by_key(|alias| (Reverse(shared_bracket(*alias)), *alias > at, alias.abs_diff(at)))?;
+        let value = self.condition_around(alias, self.level_of(alias).1).start..alias - 1;
+        self.column_in(value, None, &[followed, &[alias]].concat())
     }
 
     /// The column that is named here: of the table in front of it, or else of the nearest that has one of that name.
