@@ -33,8 +33,8 @@ impl Packing {
 
     pub(super) fn unpack(self, packed: Bytes) -> io::Result<Bytes> {
         Ok(match self {
-            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(buffered(packed))))),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(buffered(packed))?),
+            Self::Gzip => Box::new(Members(Some(GzDecoder::begin(buffered(packed))?))),
+            Self::Zstd => Box::new(Members(Some(zstd::Decoder::begin(buffered(packed))?))),
         })
     }
 
@@ -57,18 +57,56 @@ impl Packing {
     }
 }
 
-/// The members of a gzip file, one after another. Tapes and block devices pad them with zeros.
-struct GzipMembers(Option<GzDecoder<BufReader<Bytes>>>);
+/// Unpacks one member of a gzip file, or one frame of a zstd file.
+trait Member: Read + Sized {
+    fn begin(packed: BufReader<Bytes>) -> io::Result<Self>;
 
-impl Read for GzipMembers {
+    /// What follows it, once it has been read.
+    fn rest(&mut self) -> &mut BufReader<Bytes>;
+
+    fn into_rest(self) -> BufReader<Bytes>;
+}
+
+impl Member for GzDecoder<BufReader<Bytes>> {
+    fn begin(packed: BufReader<Bytes>) -> io::Result<Self> {
+        Ok(Self::new(packed))
+    }
+
+    fn rest(&mut self) -> &mut BufReader<Bytes> {
+        self.get_mut()
+    }
+
+    fn into_rest(self) -> BufReader<Bytes> {
+        self.into_inner()
+    }
+}
+
+impl Member for zstd::Decoder<'static, BufReader<Bytes>> {
+    fn begin(packed: BufReader<Bytes>) -> io::Result<Self> {
+        Self::with_buffer(packed).map(Self::single_frame)
+    }
+
+    fn rest(&mut self) -> &mut BufReader<Bytes> {
+        self.get_mut()
+    }
+
+    fn into_rest(self) -> BufReader<Bytes> {
+        self.into_inner()
+    }
+}
+
+/// A file's members, one after another. Tapes and block devices pad them with zeros.
+struct Members<M>(Option<M>);
+
+impl<M: Member> Read for Members<M> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(member) = &mut self.0 {
             let count = member.read(buffer)?;
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            let has_another = skip_zeros(member.get_mut())?;
-            self.0 = self.0.take().filter(|_| has_another).map(|ended| GzDecoder::new(ended.into_inner()));
+            let has_another = skip_zeros(member.rest())?;
+            self.0 = self.0.take().filter(|_| has_another).map(|ended| M::begin(ended.into_rest())).transpose()?;
         }
         Ok(0)
     }

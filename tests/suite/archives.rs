@@ -35,6 +35,20 @@ fn every_frame_of_a_zstd_file_is_read() {
 }
 
 #[test]
+fn zeros_after_a_zstd_frame_are_passed_over_and_nothing_else_is() {
+    let frame = |text: &str| zstd::encode_all(text.as_bytes(), 0).unwrap();
+    let (first, second, zeros) = (frame("n\n1\n"), frame("2\n"), vec![0; 70_000]);
+    let skippable = b"\x50\x2a\x4d\x18\x02\0\0\0ab";
+    let sandbox = copy_job("in.zst", "", [skippable, &first[..], &zeros, &second, &zeros].concat());
+    sandbox.run(&[], 0);
+    assert_eq!(sandbox.read("out.csv"), "1,in.zst\n2,in.zst\n");
+    each([&b"3\n"[..], &second[..second.len() - 1], &second[..2]], |rest| {
+        let sandbox = copy_job("in.zst", "", [&first[..], &zeros, rest].concat());
+        assert_mentions(sandbox.run(&[], 1).message(), &["in.zst"]);
+    });
+}
+
+#[test]
 fn outputs_and_rejects_are_compressed_by_their_names() {
     let keys = ["read: {range: {from: 1, to: 3}}", "process: [{validate: {odd: n != 2}}]"];
     let sandbox = chunk_job(
