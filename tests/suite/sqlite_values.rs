@@ -257,3 +257,12 @@ fn a_parameter_of_another_form_is_refused() {
         assert_mentions(Sandbox::with_job(&job).run(&[], 1).message(), &["parameter with no value"]);
     });
 }
+
+#[test]
+fn the_end_of_time_west_of_greenwich_keeps_a_year_of_four_digits() {
+    let write = "write: [{sql: {db: t.db, table: t, create: true}}]";
+    let sandbox = chunk_job(&["read: {csv: {path: in.csv, types: {at: timestamp}}}", write]);
+    sandbox.write("in.csv", "at\n9999-12-31 23:59:59-05:00\n");
+    sandbox.run(&[], 0);
+    assert_eq!(sandbox.sqlite("t.db", "SELECT at FROM t"), "9999-12-31T23:59:59-05:00");
+}

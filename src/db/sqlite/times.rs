@@ -22,7 +22,10 @@ pub(super) enum Spelling {
 
 impl Spelling {
     pub fn write(self, instant: DateTime<Utc>) -> String {
-        instant.to_rfc3339_opts(if self == Self::Short { SecondsFormat::AutoSi } else { SecondsFormat::Micros }, true)
+        match self {
+            Self::Sortable if instant.year() <= 9999 => instant.to_rfc3339_opts(SecondsFormat::Micros, true),
+            _ => Value::Timestamp(instant).to_string(),
+        }
     }
 
     /// Whether `write` would give this text, which must be an ISO time.
