@@ -18,7 +18,7 @@ use crate::{
         outline::{Element, Kind, RuleTarget, reachable},
         text::{nearest, suggest},
     },
-    expr::{Name, StepProperty, Template},
+    expr::{Name, StepProperty, Template, TemplatePart},
     item::writer::Route,
     task::Decision,
 };
@@ -38,6 +38,7 @@ impl Doubts<'_> {
         let mut found = self.shared_paths();
         found.extend(self.all_steps().filter_map(repeated_insert));
         found.extend(self.all_steps().filter_map(stale_env));
+        found.extend(self.all_steps().filter_map(run_together_names));
         found.extend(self.unused_exit_codes(exit_code_for));
         found
     }
@@ -126,6 +127,28 @@ fn can_both_run(list: &[Element], one: &str, other: &str) -> bool {
         Some(inner) => can_both_run(inner, one, other),
         None => matches!(list[one_at].kind, Kind::Split(_)),
     }
+}
+
+/// Partitions don't know of each other's split files, and partition 1's eleventh would replace partition 11's first.
+fn run_together_names(step: &Step) -> Option<Diagnostic> {
+    let Body::Chunk(chunk) = &step.body else { return None };
+    let uses = |part: &TemplatePart, is_wanted: fn(&Name) -> bool| matches!(part, TemplatePart::Expression(expression) if expression.uses(is_wanted));
+    let runs_together = |path: &Template| {
+        let mut unparted = path.parts().split(|part| matches!(part, TemplatePart::Text(text) if !text.is_empty()));
+        unparted.any(|parts| {
+            let has = |is_wanted| parts.iter().any(|part| uses(part, is_wanted));
+            let expressions = parts.iter().filter(|part| matches!(part, TemplatePart::Expression(_)));
+            expressions.count() > 1
+                && has(|name| matches!(name, Name::Partition(_)))
+                && has(|name| matches!(name, Name::File(_)))
+        })
+    };
+    let mut paths = chunk.write.iter().filter_map(|route| route.writer.written("path")?.parse::<Template>().ok());
+    let message = format!(
+        "two partitions may give {} the same name, and one file would be lost",
+        paths.find(runs_together)?.source()
+    );
+    Some(Diagnostic::warning(step.id.span, message).hint("put a sign that neither holds between the two values"))
 }
 
 fn repeated_insert(step: &Step) -> Option<Diagnostic> {

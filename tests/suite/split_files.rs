@@ -193,3 +193,17 @@ fn a_path_must_fit_its_split() {
         assert_mentions(&splitting(writer, &[], &[]).cli(&["validate", "job.yaml"], 2).stderr, &["job.yaml:", fault]);
     });
 }
+
+#[test]
+fn validate_warns_of_a_partition_and_a_file_number_that_run_together() {
+    let said = |between: &str| {
+        let path = format!("'${{{{ partition.from }}}}{between}${{{{ file.number }}}}.csv'");
+        let chunk = format!(
+            "{{read: {{range: {{from: 1, to: 2}}}}, write: [{{csv: {{path: {path}, split: {{max_items: 1}}}}}}]}}"
+        );
+        let job = format!("steps: [{{id: a, partition: {{range: {{from: 1, to: 2, count: 2}}}}, chunk: {chunk}}}]");
+        Sandbox::with_job(&job).cli(&["validate", "job.yaml"], 0).stderr
+    };
+    assert_mentions(&said(""), &["warning", "one file would be lost"]);
+    assert!(!said("-").contains("warning"));
+}
