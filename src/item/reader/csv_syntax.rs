@@ -87,7 +87,7 @@ impl Syntax {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn opening(self, bytes: &[u8], open: usize, is_at_end: bool) -> Opening {
         match open > 0 && bytes[open - 1] == b' ' && self.delimiter != b' ' {
             true => self.closing_after_spaces(bytes, open, is_at_end),

@@ -55,13 +55,16 @@ impl Cutting {
     }
 
     /// Checks a record, which lies there in the piece and starts on that line.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, record: std::ops::Range<usize>, line: u64) -> Result<()> {
+        let is_beyond_doubt = record.len() <= MAX_RECORD_BYTES && self.malformed.is_empty();
+        if is_beyond_doubt { Ok(()) } else { self.check_closely(record, line) }
+    }
+
+    #[cold]
+    fn check_closely(&self, record: std::ops::Range<usize>, line: u64) -> Result<()> {
         if record.len() > MAX_RECORD_BYTES {
             return Err(too_long().at_line(self.place(line)));
-        }
-        if self.malformed.is_empty() {
-            return Ok(());
         }
         match self.malformed.get(self.malformed.partition_point(|at| *at < record.start)) {
             Some(at) if *at < record.end => Err(self.encoding.refuse_bytes()),
